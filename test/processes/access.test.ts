@@ -188,6 +188,7 @@ describe("a group with access control", () => {
         "DescribeEmitTarget",
         "Forward",
       ];
+      const forFrontEnds = "Heartbeat Leave WatchGroups CommitOffset Pull LockQueues UnlockQueues SendBack".split(" ");
       expect(having(results, "PERMISSION_DENIED")).to.have.members([
         "Introduce",
         "Listen",
@@ -198,6 +199,7 @@ describe("a group with access control", () => {
         "CallRemotingClient",
         "Register",
         ...betweenLeaders,
+        ...forFrontEnds,
       ]);
       const hello = { ...blank(protocol.ProducerHello), header, forwards: true };
       const refusal = await new Promise((onClose) =>

@@ -86,6 +86,9 @@ export interface BrokerConfig {
   readonly followerReads: boolean;
   /** How long the progress of an absent instance of a broadcasting consumer group is kept. */
   readonly instanceExpiryMs: number;
+  /** How long a member of a client-assigned consumer group, and a lock of a queue, last without being renewed. */
+  readonly clientTimeoutMs: number;
+  readonly lockLeaseMs: number;
   readonly dedupWindowMs: number;
   /** The delay of each level, starting with level 1. */
   readonly delayLevelsMs: readonly number[];

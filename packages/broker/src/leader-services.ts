@@ -98,7 +98,7 @@ export class LeaderServices {
       backlogSizes: this.#backlogSizes,
       uploader: this.retention.uploader,
       members: this.#monitor.members,
-      consumerTopics: (group) => this.consume.registry.of(group).map(({ spec }) => spec.topic),
+      consumerTopics: (group) => this.consume.topicsOfConsumers(group),
       undecidedTransactions: (maxTimers) => this.scheduled.undecided.scan(maxTimers),
     };
   }

@@ -122,6 +122,8 @@ export function parseBrokerConf(
     autoCreateGroups: values.autoCreateSubscriptionGroup,
     followerReads: values.slaveReadEnable,
     instanceExpiryMs: values.broadcastInstanceExpiryMs,
+    clientTimeoutMs: values.channelExpiredTimeout,
+    lockLeaseMs: values.lockMaxLiveTime,
     dedupWindowMs: values.dedupWindowMs,
     delayLevelsMs: values.messageDelayLevel,
     transactions: {

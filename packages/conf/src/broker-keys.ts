@@ -110,6 +110,8 @@ export const brokerSchema = z.object({
   autoCreateSubscriptionGroup: flag.default(true),
   slaveReadEnable: flag.default(false),
   broadcastInstanceExpiryMs: wholeNumber(1000, 365 * UNIT_MS.d).default(3 * UNIT_MS.d),
+  channelExpiredTimeout: wholeNumber(1000, UNIT_MS.d).default(120_000),
+  lockMaxLiveTime: wholeNumber(1000, UNIT_MS.d).default(60_000),
   dedupWindowMs: wholeNumber(1000, LIMITS.dedupWindowMs).default(UNIT_MS.d),
   messageDelayLevel: parsedBy(parseDelayLevels).prefault(DEFAULT_DELAY_LEVELS),
   transactionTimeOut: wholeNumber(100, UNIT_MS.d).default(6000),

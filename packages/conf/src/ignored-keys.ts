@@ -75,7 +75,7 @@ export const IGNORED_BROKER_KEYS = namesIn(
   sendHeartbeatTimeoutMillis splitMetadataSize splitRegistrationSize updateNameServerAddrPeriod`,
   // These keys tune delivery. OrdoMQ keeps offsets, retries and invisible times in the log, and serves every kind of
   // filter and consumer.
-  `appendAckAsync appendCkAsync broadcastOffsetExpireMaxSecond broadcastOffsetExpireSecond channelExpiredTimeout
+  `appendAckAsync appendCkAsync broadcastOffsetExpireMaxSecond broadcastOffsetExpireSecond
   clearRetryTopicWhenDeleteTopic consumerOffsetUpdateVersionStep defaultMessageRequestMode defaultPopShareQueueNum
   enableBroadcastOffsetStore enableCalcFilterBitMap enableCleanExpiredOffset enableFastChannelEventProcess
   enableNotifyAfterPopOrderLockRelease enablePopBatchAck enablePopBufferMerge enablePopMessageThreshold

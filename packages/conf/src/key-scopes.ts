@@ -66,6 +66,8 @@ export const KEY_SCOPES: Readonly<Record<keyof BrokerValues, "node" | "group" | 
   consumerSessionTimeoutMs: "portable",
   slaveReadEnable: "portable",
   broadcastInstanceExpiryMs: "portable",
+  channelExpiredTimeout: "portable",
+  lockMaxLiveTime: "portable",
   dedupWindowMs: "portable",
   messageDelayLevel: "portable",
   transactionTimeOut: "portable",

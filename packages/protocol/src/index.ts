@@ -18,6 +18,7 @@ export {
 export { compileFilter, describeFilter, type Matcher } from "./filter/filter.js";
 export * from "./generated/ordomq/v1/archive.js";
 export * from "./generated/ordomq/v1/broker.js";
+export * from "./generated/ordomq/v1/clients-log.js";
 export * from "./generated/ordomq/v1/clients.js";
 export * from "./generated/ordomq/v1/common.js";
 export * from "./generated/ordomq/v1/fetch.js";

@@ -45,6 +45,15 @@ export function createLocalBrokerApi(config: BrokerConfig, node: ServingNode): L
     });
   }
 
+  function forClients<Request extends Fields, Reply>(
+    handle: (clients: LeaderServices["consume"]["clients"], request: Request) => Promise<Reply> | Reply,
+  ): Call<Request, Reply> {
+    return afterReadBarrier(async ({ consume: { clients } }, request: Request) => {
+      await clients.admit();
+      return handle(clients, request);
+    });
+  }
+
   /** A look-up may wait for its turn. If the index is rebuilt meanwhile, it sees too little, and the leadership ends. */
   function lookUpOnLeader<Request extends Fields, Reply>(
     handle: (reader: MessageReader, request: Request) => Promise<Reply>,
@@ -86,17 +95,17 @@ export function createLocalBrokerApi(config: BrokerConfig, node: ServingNode): L
     receive: onLeader(({ consume }, request) => consume.receive(request)),
     updateInFlight: onLeader(({ consume }, request) => consume.updateInFlight(request)),
     deadLetterInFlight: onLeader(({ consume }, request) => consume.deadLetterInFlight(request)),
-    heartbeat: notServedYet,
-    leave: notServedYet,
-    getMembers: notServedYet,
-    watchGroups: notServedYet,
-    getOffset: notServedYet,
-    commitOffset: notServedYet,
-    pull: notServedYet,
-    lockQueues: notServedYet,
-    unlockQueues: notServedYet,
-    sendBack: notServedYet,
-    importProgress: notServedYet,
+    heartbeat: forClients((clients, request) => clients.heartbeat(request)),
+    leave: forClients((clients, request) => clients.leave(request)),
+    getMembers: forClients((clients, request) => clients.members(request)),
+    watchGroups: forClients((clients, request) => clients.watch.watch(request)),
+    getOffset: forClients((clients, request) => clients.getOffset(request)),
+    commitOffset: forClients((clients, request) => clients.commitOffset(request)),
+    pull: forClients((clients, request) => clients.pull(request)),
+    lockQueues: forClients((clients, request) => clients.lockQueues(request)),
+    unlockQueues: forClients((clients, request) => clients.unlockQueues(request)),
+    sendBack: forClients((clients, request) => clients.sendBack(request)),
+    importProgress: forClients((clients, request) => clients.importProgress(request)),
     getTopic: afterReadBarrier(({ topics }, request) => topics.get(request.topic)),
     read: onAnyReplica(read),
     find: onAnyReplica(find),
@@ -144,8 +153,4 @@ function checkNames({ topic, group, instance }: Fields): void {
   if (typeof topic === "string" && topic !== "") checkName("topic", topic);
   if (typeof group === "string" && group !== "") checkName("group", group);
   if (typeof instance === "string" && instance !== "") checkInstance(instance);
-}
-
-function notServedYet(): Promise<never> {
-  return Promise.reject(new OrdoError("UNSUPPORTED_VERSION", "client-assigned consumer groups are not served yet"));
 }

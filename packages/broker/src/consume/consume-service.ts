@@ -39,12 +39,13 @@ import { importDeadLetters } from "./admin/import-letters.js";
 import { track } from "./admin/message-track.js";
 import { reportProgress } from "./admin/progress-report.js";
 import { Resets } from "./admin/resets.js";
+import { ClientGroupsService } from "./clients/client-groups-service.js";
+import { clientConnections } from "./clients/connections.js";
 import { ClientWindow } from "./dispatch/delivery-window.js";
 import { checkFinished } from "./dispatch/generation-gate.js";
 import { LocalConsumerSession } from "./session/consumer-session.js";
 import type { ConsumerSpec } from "./session/consumer-spec.js";
 import type { ConsumerSession, ConsumerSessionListener } from "./session/session-api.js";
-import type { ConsumerRegistry } from "./membership/consumer-registry.js";
 import { FilterGuard } from "./membership/filter-guard.js";
 import { GroupCoordinator } from "./membership/group-coordinator.js";
 import { getGroup } from "./pop/group-config.js";
@@ -53,14 +54,16 @@ import { PopService } from "./pop/pop-service.js";
 /**
  * The entry point to everything that a leader does for consumers. It lives as long as one leadership.
  *
- * There are two ways to consume. In `session/`, a push or pull consumer has a session and owns whole queues. In
+ * There are three ways to consume. In `session/`, a push or pull consumer has a session and owns whole queues. In
  * `pop/`, a receiver gets single messages with a visibility timeout. Both get their queues from `membership/`, and
- * their messages from the delivery cursors in `dispatch/`. The operations of administrators are in `admin/`.
+ * their messages from the delivery cursors in `dispatch/`. In `clients/`, the clients divide the queues themselves,
+ * and pull from offsets of their own. The operations of administrators are in `admin/`.
  *
  * A method that can answer without a write relies on its caller to pass the leadership's read barrier first.
  */
 export class ConsumeService {
   readonly resets: Resets;
+  readonly clients: ClientGroupsService;
   readonly #leader: LeaderContext;
   readonly #logFormat: LogFormatGate;
   readonly #emits: EmitCommitter;
@@ -76,12 +79,9 @@ export class ConsumeService {
     this.#emits = emits;
     this.#coordinator = new GroupCoordinator(leader);
     this.resets = new Resets(leader, this.#coordinator);
+    this.clients = new ClientGroupsService(leader, this.#coordinator, logFormat);
     this.#filters = new FilterGuard(leadership, context.clock);
     this.#pop = new PopService(leader, this.#coordinator, this.#filters, logFormat);
-  }
-
-  get registry(): ConsumerRegistry {
-    return this.#coordinator.registry;
   }
 
   /** Returns at once. The listener later gets `onOpened`, or `onClosed` with the reason for a refusal. */
@@ -150,18 +150,27 @@ export class ConsumeService {
   }
 
   connections(group: string): ConsumerConnection[] {
-    return this.#coordinator.connections(group);
+    return [...this.#coordinator.connections(group), ...clientConnections(this.#leader.leadership.state, group)];
+  }
+
+  /** The topic of each connected consumer of the consumer group. A consumer counts once for each of its topics. */
+  topicsOfConsumers(group: string): string[] {
+    const members = this.#leader.leadership.state.clientGroups.membersOf(group);
+    const specs = this.#coordinator.registry.of(group).map(({ spec }) => spec);
+    return [...specs, ...members.flatMap(({ subscriptions }) => subscriptions)].map(({ topic }) => topic);
   }
 
   /** Call this as a change of the topic is applied, or without a topic after retention has moved offsets. */
   refresh(topic?: string): void {
     if (topic === undefined) this.#coordinator.rebalanceAll();
     else this.#coordinator.refreshTopic(topic);
+    if (topic !== undefined) this.clients.onTopicChanged(topic);
     // Redriven messages may have been lost with their letters, which begins a new epoch in their queues.
     if (topic !== undefined && isDeadLetterTopic(topic)) this.#coordinator.refreshGroup(deadLetterGroup(topic));
   }
 
   onEvent(event: StateEvent): void {
+    this.clients.onEvent(event);
     if (event.kind === "stored") this.#coordinator.onStored(event.queue);
     else if (event.kind === "inFlightChanged") this.#coordinator.onInFlightChanged({ ...event, instance: "" }, event);
   }

@@ -34,6 +34,15 @@ const NEEDS_FORMAT: Partial<Record<Change["$case"], number>> = {
   discardDeadLetters: 7,
   keepDedupKeys: 7,
   keepDecisions: 7,
+  joinGroup: 8,
+  leaveGroup: 8,
+  forgetClients: 8,
+  commitClientOffset: 8,
+  passFence: 8,
+  changeLock: 8,
+  recordSendBack: 8,
+  listRetries: 8,
+  setProgress: 8,
 };
 
 const SHAREABLE = new Set<Change["$case"]>([
@@ -47,6 +56,14 @@ const SHAREABLE = new Set<Change["$case"]>([
   "clearPredecessors",
   "confirmReset",
   "advanceOutbox",
+  "joinGroup",
+  "leaveGroup",
+  "forgetClients",
+  "commitClientOffset",
+  "passFence",
+  "changeLock",
+  "recordSendBack",
+  "listRetries",
 ]);
 
 export class FormatTooNew extends StoreError {

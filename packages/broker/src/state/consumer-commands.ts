@@ -10,6 +10,7 @@ import {
   type UpdateInFlight,
 } from "@ordomq/protocol";
 import type { ApplyContext } from "./apply-context.js";
+import { type ClientState, currentView, isNewFailure, QUEUE_CHANGED } from "./client-view.js";
 import type { ConsumerGroups } from "./consumer-groups.js";
 import { hasReceipt, InFlightMessages } from "./in-flight-messages.js";
 import { enqueue } from "./message-commands.js";
@@ -30,8 +31,11 @@ export class ConsumerCommands {
   readonly #subscriptions: Subscriptions;
   readonly #groups: ConsumerGroups;
   readonly #settledLetters: SettledLetters;
+  readonly #clientState: ClientState;
 
-  constructor(topics: Topics, subscriptions: Subscriptions, groups: ConsumerGroups, settledLetters: SettledLetters) {
+  constructor(clientState: ClientState, groups: ConsumerGroups, settledLetters: SettledLetters) {
+    const { topics, subscriptions } = clientState;
+    this.#clientState = clientState;
     this.#topics = topics;
     this.#subscriptions = subscriptions;
     this.#groups = groups;
@@ -64,17 +68,21 @@ export class ConsumerCommands {
 
   /**
    * Acknowledges a message and appends it to the consumer group's dead-letter topic. The command has no effect if it is
-   * stale or a repeat. A POP command is checked by its receipt, a consumer's by its epoch and attempt, and an
-   * administrator's by its request id.
+   * stale or a repeat. A POP command is checked by its receipt, a consumer's by its epoch and attempt, a
+   * send-back by its number of failures, and an administrator's by its request id.
    */
   deadLetter(command: DeadLetter, entry: ApplyContext): Result {
-    const { group, origin, consumerId, epoch, requestId, receiptId, dueAtMs } = command;
+    const { group, origin, consumerId, epoch, requestId, receiptId, dueAtMs, clientQueue } = command;
     if (origin === undefined) return DONE;
     const { topic, instance, queueId, offset, attempts } = origin;
     const subscription = this.#subscriptions.get({ group, topic, instance });
     const queue = subscription?.queues[queueId];
     if (subscription === undefined || queue === undefined) return notSubscribed({ group, topic, instance });
-    if (receiptId !== undefined) {
+    if (clientQueue !== undefined) {
+      const view = currentView(this.#clientState, clientQueue);
+      if (view === undefined) return QUEUE_CHANGED;
+      if (!isNewFailure(view, offset, attempts)) return DONE;
+    } else if (receiptId !== undefined) {
       const state = queue.pending.get(offset);
       if (!hasReceipt(state, receiptId) || (dueAtMs !== undefined && dueAtMs !== state.dueAtMs)) return DONE;
     } else if (requestId === "") {
@@ -82,7 +90,7 @@ export class ConsumerCommands {
     } else if (subscription.requestIds.includes(requestId)) {
       return DONE;
     }
-    if (!queue.needsDelivery(offset)) {
+    if (clientQueue === undefined && !queue.needsDelivery(offset)) {
       return refused("ALREADY_DECIDED", `group ${group} has acknowledged offset ${offset} of queue ${queueId} already`);
     }
     const deadLetters = this.#topics.ensureLocal(deadLetterTopic(group), entry.index);
@@ -90,14 +98,17 @@ export class ConsumerCommands {
     if (requestId !== "") rememberRequest(subscription, requestId);
     const inFlight = receiptId === undefined ? undefined : this.#inFlightOf(subscription, entry);
     if (consumerId !== "") inFlight?.releaseSuccessors(origin);
+    // An orderly client retries in its own memory, and would never learn that an administrator has taken the message.
+    const blocksClient = requestId !== "" && queue.client !== undefined && offset === queue.clientOffset;
     queue.markDeadLettered(offset);
+    if (blocksClient) queue.fenceClients();
     inFlight?.notify(origin);
     enqueue(deadLetters, 0, 1, entry);
     return DONE;
   }
 
   /** Leaves out a dead letter that was redriven before, or whose queue its consumer group can no longer read. */
-  redrive({ group, letters }: Redrive): Result {
+  redrive({ group, letters }: Redrive, { observe }: ApplyContext): Result {
     const { redriven } = this.#groups.ensure(group);
     const accepted = letters.filter((letter) => {
       const { offset, origin, keyHash, topicId } = letter;
@@ -111,15 +122,15 @@ export class ConsumerCommands {
       redriven.add(offset);
       return true;
     });
+    observe({ kind: "retryScheduled", group, dueAtMs: 0 });
     return { kind: "redriven", letters: accepted };
   }
 
-  deleteGroup({ group, progress, topic }: DeleteGroup): Result {
+  deleteGroup({ group, progress, topic }: DeleteGroup): void {
     if (topic === "") this.#groups.forgetSettings(group);
     for (const subscription of progress ? this.#subscriptions.ofGroup(group) : []) {
       if (topic === "" || topic === subscription.topic) this.#subscriptions.delete(subscription);
     }
-    return DONE;
   }
 
   /**

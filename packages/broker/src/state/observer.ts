@@ -1,5 +1,5 @@
 /** Defines the events that applying a log entry emits for the indexes, the leader's services and the name servers. */
-import type { KeptDedupKey, ScheduledMessage } from "@ordomq/protocol";
+import type { GroupReset, KeptDedupKey, ScheduledMessage } from "@ordomq/protocol";
 import type { LogIndex, Snapshot } from "@ordomq/raft";
 import type { RecordsRange } from "./entry-data.js";
 
@@ -66,6 +66,11 @@ export type StateEvent =
       readonly queueId: number;
       readonly offset: number;
     }
+  /** This part of a client-assigned consumer group has changed. */
+  | { readonly kind: "clientGroupChanged"; readonly group: string; readonly part: "members" | "locks" | "retries" }
+  | { readonly kind: "clientsReset"; readonly reset: GroupReset }
+  /** A client-assigned consumer group may have a message for its retry queue from this time on. */
+  | { readonly kind: "retryScheduled"; readonly group: string; readonly dueAtMs: number }
   /** The log now begins after this snapshot. */
   | { readonly kind: "trimmed"; readonly start: Omit<Snapshot, "members"> }
   /** Archives were added, removed or uploaded. */

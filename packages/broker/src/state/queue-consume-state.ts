@@ -1,5 +1,6 @@
 import type { Ack, Failure, QueueConsumeSnapshot } from "@ordomq/protocol";
 import { RangeSet } from "@ordomq/runtime";
+import { ClientQueue } from "./client-queue.js";
 import { attemptsOf, fromRetry, type MessageState, receiptOf, toRetry } from "./message-state.js";
 
 /** Delivery of new messages stops once a queue has this many pending messages and ranges of deferred ones in total. */
@@ -34,6 +35,10 @@ export class QueueConsumeState {
    * are acknowledged because it was stored, or because an administrator has made dead letters of them.
    */
   lastEmittingAck: number[];
+  /** Set while the subscription is client-assigned. The queue has no owner then. */
+  client: ClientQueue | undefined;
+  /** `clientOffset` is at least this, which spares it a search through all the pending messages. */
+  #leastClientOffset = 0;
   /** A redriven message is pending although it stays in `acked`, so that the committed offset never falls. */
   readonly #pending = new Map<number, MessageState>();
   readonly #letters = new Map<number, number>();
@@ -52,6 +57,7 @@ export class QueueConsumeState {
     this.lastEmittingAck = saved.lastEmittingAck ?? [];
     for (const retry of saved.retries ?? []) this.put(fromRetry(retry));
     for (const [offset, letter] of RangeSet.pairs(saved.letters ?? [])) this.#letters.set(offset, letter);
+    this.client = saved.client && new ClientQueue(saved.client);
   }
 
   /** The messages that are in flight, awaiting a retry or redriven, by offset. */
@@ -67,6 +73,18 @@ export class QueueConsumeState {
   /** Every offset below this has been acknowledged. */
   get committedOffset(): number {
     return this.acked.nextMissing(0);
+  }
+
+  /** Where the clients of a client-assigned subscription go on. Pending messages reach them by the retry queue. */
+  get clientOffset(): number {
+    return (this.#leastClientOffset = this.firstUntriedFrom(this.#leastClientOffset));
+  }
+
+  /** The first offset from this one on that is neither acknowledged nor pending. */
+  firstUntriedFrom(offset: number): number {
+    let next = this.acked.nextMissing(offset);
+    while (this.#pending.has(next)) next = this.acked.nextMissing(next + 1);
+    return next;
   }
 
   save(): QueueConsumeSnapshot {
@@ -86,6 +104,7 @@ export class QueueConsumeState {
       retries,
       lastEmittingAck: this.lastEmittingAck,
       letters: [...this.#letters].flat(),
+      client: this.client?.save(),
     };
   }
 
@@ -122,8 +141,35 @@ export class QueueConsumeState {
     for (const offset of keysWithin(this.#pending, from, to)) this.#forget(offset);
   }
 
+  /** Acknowledges the messages below the offset, and no others. Pending messages stay as they are. */
+  moveClientOffset(offset: number): void {
+    const present = this.clientOffset;
+    const [from, to] = offset < present ? [offset, Infinity] : [present, offset];
+    const moved = new RangeSet([from, to]);
+    for (const each of keysWithin(this.#pending, from, to).toSorted((a, b) => a - b)) moved.delete(each);
+    if (offset < present) this.acked.deleteAll(moved.bounds);
+    else this.acked.addAll(moved.bounds);
+    this.#leastClientOffset = offset;
+  }
+
+  /** Makes the failed and in-flight messages untried again. Returns whether there were any. */
+  forgetFailures(): boolean {
+    const { size } = this.#pending;
+    for (const offset of this.#pending.keys()) if (!this.acked.has(offset)) this.#forget(offset);
+    this.#leastClientOffset = 0;
+    return this.#pending.size < size;
+  }
+
+  /** Makes the clients of a client-assigned subscription drop what they have, and go on from `clientOffset`. */
+  fenceClients(): void {
+    if (this.client === undefined) return;
+    this.epoch++;
+    this.client.raiseFence(this.clientOffset);
+  }
+
   markDeadLettered(offset: number): void {
     this.markAcked(offset, offset + 1);
+    this.client?.rememberFinishedRetry(offset);
     // A reset or a redrive may have delivered the message again since that ack.
     const last = new RangeSet(this.lastEmittingAck);
     last.delete(offset);
@@ -171,6 +217,7 @@ export class QueueConsumeState {
   reset(offset: number): void {
     for (const each of this.#pending.keys()) if (each >= offset || !this.acked.has(each)) this.#forget(each);
     this.acked = new RangeSet([0, offset]);
+    this.#leastClientOffset = 0;
     this.resetEpoch = ++this.epoch;
     this.resetOffset = offset;
     this.clearedVersion = 0;
@@ -219,6 +266,7 @@ export class QueueConsumeState {
   #drop(offset: number): void {
     const receiptId = receiptOf(this.#pending.get(offset));
     this.#pending.delete(offset);
+    this.client?.retryOffsets.delete(offset);
     if (receiptId === undefined) return;
     this.#byReceipt.get(receiptId)?.delete(offset);
     if (this.#byReceipt.get(receiptId)?.size === 0) this.#byReceipt.delete(receiptId);

@@ -13,6 +13,9 @@ import {
 } from "@ordomq/protocol";
 import type { LogIndex } from "@ordomq/raft";
 import type { ApplyContext } from "./apply-context.js";
+import { ClientCommands } from "./client-commands.js";
+import { ClientGroups } from "./client-groups.js";
+import { ClientMembership } from "./client-membership.js";
 import { type Change, decodeStored, FormatTooNew } from "./command.js";
 import { ConsumerCommands } from "./consumer-commands.js";
 import { ConsumerGroups } from "./consumer-groups.js";
@@ -58,12 +61,15 @@ export class StateMachine {
   readonly producers: Producers;
   readonly subscriptions: Subscriptions;
   readonly groups: ConsumerGroups;
+  readonly clientGroups: ClientGroups;
   readonly settledLetters: SettledLetters;
   readonly outbox: Outbox;
   readonly time: LogTime;
   readonly #topicCommands: TopicCommands;
   readonly #messages: MessageCommands;
   readonly #consumers: ConsumerCommands;
+  readonly #clients: ClientCommands;
+  readonly #clientMembership: ClientMembership;
   readonly #emits: EmitCommands;
   readonly #retention: RetentionCommands;
   #format: number;
@@ -85,10 +91,13 @@ export class StateMachine {
     this.producers = new Producers(snapshot.producers);
     this.subscriptions = new Subscriptions(snapshot.subscriptions, snapshot.lastEpoch);
     this.groups = new ConsumerGroups(snapshot.groups);
+    this.clientGroups = new ClientGroups(snapshot.clientGroups);
     this.settledLetters = new SettledLetters(this.topics, this.subscriptions, snapshot.settledLetters);
     this.#topicCommands = new TopicCommands(this.topics, this.subscriptions);
     this.#messages = new MessageCommands(this.topics, snapshot.scheduledMessages);
-    this.#consumers = new ConsumerCommands(this.topics, this.subscriptions, this.groups, this.settledLetters);
+    this.#consumers = new ConsumerCommands(this, this.groups, this.settledLetters);
+    this.#clients = new ClientCommands(this, (name, apply) => this.#consume(name, apply));
+    this.#clientMembership = new ClientMembership(this);
     this.outbox = new Outbox(snapshot.outboxes, snapshot.outboxSequence);
     this.#emits = new EmitCommands(this.topics, this.subscriptions, this.outbox);
     this.#retention = new RetentionCommands(this, snapshot);
@@ -145,6 +154,7 @@ export class StateMachine {
       producers: this.producers.all(),
       subscriptions: this.subscriptions.save(),
       groups: this.groups.save(),
+      clientGroups: this.clientGroups.save(),
       settledLetters: this.settledLetters.save(),
       lastEpoch: this.subscriptions.lastEpoch,
       scheduledMessages: this.#messages.scheduledCount,
@@ -182,7 +192,8 @@ export class StateMachine {
       case "deleteTopic":
         return this.#deleteTopic(change.value, entry);
       case "deleteGroup":
-        return this.#consumers.deleteGroup(change.value);
+        this.#consumers.deleteGroup(change.value);
+        return this.#clientMembership.forget(change.value.group);
       case "setWritable":
         this.#writeProtected = !change.value;
         return DONE;
@@ -199,6 +210,7 @@ export class StateMachine {
         // The session of another broker group's outbox tells it exactly which of its messages the restored store has.
         for (const sessionId of this.producers.ids()) if (!isOutboxSession(sessionId)) this.producers.close(sessionId);
         this.subscriptions.raiseEpochs(change.value.epoch);
+        this.#clientMembership.fenceAfterRestore();
         if (this.#format >= GENERATIONS_FORMAT) this.#topicCommands.beginAfterRestore(change.value.epoch);
         return DONE;
       case "truncatePrefix":
@@ -255,7 +267,7 @@ export class StateMachine {
         this.outbox.advance(change.value);
         return DONE;
       case "resetProgress":
-        return this.subscriptions.reset(change.value, this.topics.get(change.value.topic), this.topics.brokerName);
+        return this.#clientMembership.reset(change.value, entry);
       case "confirmReset":
         this.subscriptions.confirmReset(change.value);
         return DONE;
@@ -272,9 +284,27 @@ export class StateMachine {
         if (change.value.imported === undefined) return this.#consumers.deadLetter(change.value, entry);
         return importLetter(this, change.value.group, change.value.imported, entry);
       case "redrive":
-        return this.#consumers.redrive(change.value);
+        return this.#consumers.redrive(change.value, entry);
       case "discardDeadLetters":
         return this.settledLetters.discard(change.value);
+      case "joinGroup":
+        return this.#clientMembership.join(change.value, entry);
+      case "leaveGroup":
+        return this.#clientMembership.leave(change.value, entry);
+      case "forgetClients":
+        return this.#clientMembership.forget(change.value);
+      case "commitClientOffset":
+        return this.#clients.commit(change.value, entry);
+      case "passFence":
+        return this.#clients.passFence(change.value, entry);
+      case "changeLock":
+        return this.#clients.changeLock(change.value, entry);
+      case "recordSendBack":
+        return this.#clients.sendBack(change.value, entry);
+      case "listRetries":
+        return this.#clients.listRetries(change.value, entry);
+      case "setProgress":
+        return this.#clients.setProgress(change.value, entry);
       case "popDeliver":
         return this.#consumers.popDeliver(change.value, entry);
       case "updateInFlight":
@@ -295,7 +325,7 @@ export class StateMachine {
     const { topic } = command;
     this.#retention.forgetTopic(topic, entry);
     this.topics.delete({ ...command, atMs: this.#format >= GENERATIONS_FORMAT ? this.time.clockMs : undefined });
-    this.subscriptions.forgetTopic(topic);
+    this.subscriptions.forgetTopic(topic, (group) => this.clientGroups.consumes(group, topic));
     if (isDeadLetterTopic(topic)) {
       this.groups.ofDeadLetterTopic(topic)?.redriven.take();
       this.#retention.forgetLettersBefore(topic, Infinity);
@@ -306,15 +336,15 @@ export class StateMachine {
     return DONE;
   }
 
-  #subscribe(command: Subscribe, { index, observe }: ApplyContext): Result {
+  #subscribe(command: Subscribe, entry: ApplyContext): Result {
+    const { index, observe } = entry;
     const { topic } = command;
     if (isDeadLetterTopic(topic)) this.topics.ensureLocal(topic, index);
     if (this.subscriptions.get(command) === undefined) observe({ kind: "routes" });
     // Before log format 4, some node may not know `defaultOrdering`. All nodes drop it, so that their states agree.
     const options =
       this.#format >= 4 ? command.options : command.options && { ...command.options, defaultOrdering: undefined };
-    this.subscriptions.subscribe({ ...command, options }, this.topics.get(topic), this.time.logMs);
-    return DONE;
+    return this.#clientMembership.subscribe({ ...command, options }, entry, this.time.logMs);
   }
 
   #changeNameServers({ added, removed }: NameServerChanges): Result {

@@ -14,6 +14,7 @@ import {
   type SubscriptionOptions,
   type TopicSubscribers,
 } from "@ordomq/protocol";
+import { ClientQueue } from "./client-queue.js";
 import { QueueConsumeState } from "./queue-consume-state.js";
 import { RecentChanges } from "./recent-changes.js";
 import { DONE, type Refused, refused, type Result } from "./result.js";
@@ -132,7 +133,9 @@ export class Subscriptions {
     const options = command.options ?? earlier?.options;
     const { requestIds = [], sharedReset, awaitedHosts = [], resetAtMs = [] } = earlier ?? {};
     const resets = { requestIds, sharedReset, awaitedHosts, resetAtMs };
-    this.#put({ group, topic, instance, queues, options, activeAtMs: timeMs, ...resets });
+    const topicDeleted = earlier?.clients?.topicDeleted ?? false;
+    const clients = command.clients === undefined ? earlier?.clients : { push: command.clients.push, topicDeleted };
+    this.#put({ group, topic, instance, queues, options, activeAtMs: timeMs, clients, ...resets });
   }
 
   assign(command: AssignQueues, timeMs: number): void {
@@ -227,14 +230,15 @@ export class Subscriptions {
   }
 
   /**
-   * Deletes the subscriptions of a deleted topic. One that still has a queue owner is kept without queues, and waits
-   * for a new topic of that name.
+   * Deletes the subscriptions of a deleted topic. One that still has a queue owner or clients is kept without queues,
+   * and waits for a new topic of that name.
    */
-  forgetTopic(topic: string): void {
+  forgetTopic(topic: string, hasClients: (group: string) => boolean): void {
     for (const subscription of this.ofTopic(topic)) {
       this.delete(subscription);
-      if (subscription.queues.some(({ owner }) => owner !== ""))
-        this.#put({ ...subscription, queues: [], awaitedHosts: [] });
+      const clients = subscription.clients && { ...subscription.clients, topicDeleted: true };
+      if (clients === undefined ? subscription.queues.some(({ owner }) => owner !== "") : hasClients(subscription.group))
+        this.#put({ ...subscription, queues: [], awaitedHosts: [], clients });
     }
   }
 
@@ -265,6 +269,7 @@ export class Subscriptions {
   #put(subscription: Subscription): void {
     const { group, topic, instance, queues, options } = subscription;
     const earlier = this.get(subscription);
+    matchClientQueues(subscription);
     if (earlier === undefined) this.changes.record({ group, topic, instance });
     this.#weight += weightOf(queues.length, options);
     if (earlier === undefined) this.#size++;
@@ -276,6 +281,15 @@ export class Subscriptions {
       table.set(name, (table.get(name) ?? new Map<string, Subscription>()).set(keyOf(subscription), subscription));
     }
   }
+}
+
+/** Gives each queue of a client-assigned subscription its part for clients, and takes that from the others. */
+function matchClientQueues({ queues, clients }: Subscription): void {
+  for (const queue of queues) {
+    queue.client = clients && (queue.client ?? new ClientQueue());
+    if (clients?.topicDeleted === true) queue.fenceClients();
+  }
+  if (clients !== undefined && queues.length > 0) clients.topicDeleted = false;
 }
 
 export function supersedes(reset: SharedReset | undefined, last: SharedReset | undefined): boolean {

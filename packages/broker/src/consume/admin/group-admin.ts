@@ -40,7 +40,9 @@ export async function removeGroup(
   const isSelected = (each: { topic: string }): boolean => topic === "" || topic === each.topic;
   const subscriptions = leadership.state.subscriptions.ofGroup(group).filter(isSelected);
   const assigned = subscriptions.some((each) => coordinator.find(each)?.idle === false);
-  if (progress && (assigned || coordinator.connections(group).some(isSelected))) {
+  const { clientGroups } = leadership.state;
+  const hasClients = topic === "" ? clientGroups.membersOf(group).length > 0 : clientGroups.consumes(group, topic);
+  if (progress && (assigned || hasClients || coordinator.connections(group).some(isSelected))) {
     throw new OrdoError("GROUP_CONFLICT", `group ${group} has live consumers; stop them before deleting its progress`);
   }
   const known = subscriptions.length > 0 || (topic === "" && leadership.state.groups.get(group) !== undefined);

@@ -45,7 +45,8 @@ export async function reportProgress(
     const matches = compileFilter(subscription.options?.filter);
     const readable = subscription.queues.slice(0, leadership.state.topics.shardOf(topic)?.readQueues);
     for (const [queueId, progress] of readable.entries()) {
-      const { acked, pending, committedOffset, owner, missed } = progress;
+      const { acked, pending, committedOffset, missed, client } = progress;
+      const owner = client?.lockHolder ?? progress.owner;
       const queue = reader.queue(topic, queueId);
       const end = reader.endOf(queue);
       // A message that has been attempted counts toward the lag even if the present filter rejects it.
@@ -65,11 +66,13 @@ export async function reportProgress(
       const waitsFor = closed !== null && closed.offset < end ? closed.waitsFor : undefined;
       const waiting = { retries: pending.size - invisible, firstRetry, waitsFor };
       const report = { topic, instance, queueId, end, committedOffset, owner, inFlight, ...waiting };
+      const clientOffset = client && progress.clientOffset;
       const matching = matches === null ? 0 : await countMatching(leader, queue, untried, matches, budget);
       const row = {
         ...report,
         start: reader.startOf(queue),
         missed,
+        clientOffset,
         lag: pending.size + matching + untried.count,
         lagIsUpperBound: matches !== null && !untried.empty,
         backlogBytes: 0,

@@ -101,8 +101,10 @@ export class Resets {
     const commit = (name: SubscriptionName): Promise<ResetQueue[] | Refused> => {
       // Consuming only moves progress forward, so a queue that is past the target now is still past it when it is reset.
       // After a resize, one that is just at the target is reset too, since what it has in flight must follow the replay.
-      const isPast = ({ queueId, offset }: QueueOffset): boolean =>
-        offset < (subscriptions.queues(name)[queueId]?.committedOffset ?? 0) + Number(wasResized);
+      const isPast = ({ queueId, offset }: QueueOffset): boolean => {
+        const queue = subscriptions.queues(name)[queueId];
+        return offset < ((queue?.client ? queue.clientOffset : queue?.committedOffset) ?? 0) + Number(wasResized);
+      };
       const isKept = ({ queueId }: QueueOffset): boolean =>
         (subscriptions.get(name)?.resetAtMs[queueId] ?? 0) > exceptSinceMs;
       const moved = new Set(offsets.filter((target) => (!rewindOnly || isPast(target)) && !isKept(target)));

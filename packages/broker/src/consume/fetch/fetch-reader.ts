@@ -27,6 +27,18 @@ const WORK = { read: 50, batch: 2, message: 0.1, byte: 0.0005, filter: 1, filter
 /** One turn does about this much work, and a reply ends after that much, even if the filter has let nothing through. */
 const MAX_WORK = { turn: 1000, reply: 20_000 } as const;
 
+/** A reply ends once it has this much. It can have more, since a batch is read whole. */
+export interface PullLimit {
+  readonly messages: number;
+  readonly bytes: number;
+}
+
+export function replyBytes({ memoryIsTight }: LeaderContext["scheduler"], limit: PullLimit): number {
+  return Math.min(limit.bytes, memoryIsTight ? REPLY_BYTES.tight : REPLY_BYTES.normal);
+}
+
+const NO_LIMIT: PullLimit = { messages: Infinity, bytes: Infinity };
+
 export class FetchReader {
   /** Whether the last `read` has left out a queue that waits for an archive, and why, if that cannot be read. */
   awaited: { readonly problem: string | undefined } | null = null;
@@ -35,15 +47,19 @@ export class FetchReader {
   readonly #client: ClientId;
   readonly #matches: Matcher | null;
   readonly #workPerMessage: number;
+  readonly #limit: PullLimit;
   #bytes = 0;
+  #scanned = 0;
+  #matched = 0;
   #work = 0;
 
   /** Throws if the filter is invalid. */
-  constructor(leader: LeaderContext, client: ClientId, archives: BackgroundReads, filter: Filter | undefined) {
+  constructor(leader: LeaderContext, client: ClientId, archives: BackgroundReads, filter: Filter | undefined, limit: PullLimit = NO_LIMIT) {
     const characters = (filter?.tags.length ?? 0) + (filter?.sql.length ?? 0);
     this.#leader = leader;
     this.#client = client;
     this.#archives = archives;
+    this.#limit = limit;
     this.#matches = compileFilter(filter);
     this.#workPerMessage = this.#matches === null ? WORK.message : WORK.filter + WORK.filterCharacter * characters;
   }
@@ -51,7 +67,7 @@ export class FetchReader {
   /** Reads the ranges in rounds, so that they move through the log together and share the entries that are loaded. */
   async read(topic: string, hosted: HostedTopic, ranges: readonly QueueRange[]): Promise<FetchedQueue[]> {
     const { scheduler } = this.#leader;
-    const maxBytes = scheduler.memoryIsTight ? REPLY_BYTES.tight : REPLY_BYTES.normal;
+    const maxBytes = replyBytes(scheduler, this.#limit);
     const open = new Set(ranges.filter(({ from, to }) => from < to));
     const fetched = new Set(ranges.filter((range) => !open.has(range)).map(({ unread }) => unread));
     const share = Math.max(LEAST_READ_BYTES, maxBytes / open.size);
@@ -59,7 +75,7 @@ export class FetchReader {
     scheduler.hold(this.#client, maxBytes);
     try {
       for (const range of open) {
-        if (this.#bytes >= maxBytes || this.#work >= MAX_WORK.reply) break;
+        if (this.#bytes >= maxBytes || this.#work >= MAX_WORK.reply || this.#matched >= this.#limit.messages) break;
         const { unread: result, from, to } = range;
         const queue = { topic, topicId: hosted.id, queueId: result.queueId };
         const reached = await this.#readOnce(queue, range, Math.min(share, maxBytes - this.#bytes));
@@ -80,7 +96,9 @@ export class FetchReader {
    */
   async #readOnce(queue: QueueId, { unread, from, to }: QueueRange, bytes: number): Promise<number | null> {
     const { scheduler } = this.#leader;
-    const messages = Math.min(to - from, Math.ceil(MAX_WORK.turn / this.#workPerMessage));
+    // While a filter lets too little through, each read is as long as all those before it.
+    const wanted = Math.max(this.#limit.messages - this.#matched, this.#scanned);
+    const messages = Math.min(to - from, wanted, Math.ceil(MAX_WORK.turn / this.#workPerMessage));
     const slices = await this.#slicesFrom(queue, from, { bytes, messages });
     if (slices === null) return null;
     const taken = slices
@@ -91,8 +109,10 @@ export class FetchReader {
     const work = WORK.read + WORK.batch * taken.length + this.#workPerMessage * count + WORK.byte * readBytes;
     await scheduler.turn("consume", this.#client, work);
     this.#work += work;
+    this.#scanned += count;
     for (const slice of taken.flatMap((each) => this.#matchingRuns(each))) {
       unread.deliveries.push({ ...slice, records: withOwnMemory(slice.records) });
+      this.#matched += slice.count;
       this.#bytes += slice.records.length;
     }
     return from + count;

@@ -65,7 +65,7 @@ export class Subscriber {
       }
     }
     await requireTopic(leadership, topic);
-    await this.#commit({ ...name, start: start?.at?.value === "first" ? "first" : "last", offsets, options });
+    await this.commit({ ...name, start: start?.at?.value === "first" ? "first" : "last", offsets, options });
     // This throws if the member asks for a queue that does not exist.
     for (const queueId of queueIds) reader.queue(topic, queueId);
   }
@@ -73,11 +73,12 @@ export class Subscriber {
   /** Subscribes to a topic that may not exist yet, from its first message. */
   async awaitTopic({ group, topic, instance }: Omit<AwaitTopicRequest, "header">): Promise<AwaitTopicReply> {
     if (instance !== "") checkInstance(instance);
-    await this.#commit({ group, topic, instance, start: "first", offsets: [], options: undefined });
+    await this.commit({ group, topic, instance, start: "first", offsets: [], options: undefined });
     return {};
   }
 
-  async #commit(command: Subscribe): Promise<void> {
+  /** Rejects if the consumer group may not be created, or the broker group has no room. */
+  async commit(command: Subscribe): Promise<void> {
     checkName("topic", command.topic);
     await requireGroup(this.#leader, command.group);
     if (addedWeight(this.#leader.leadership.state, command) <= 0) return this.#propose(command);

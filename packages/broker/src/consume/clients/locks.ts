@@ -1,0 +1,84 @@
+import type { LockRequest, TopicQueue } from "@ordomq/protocol";
+import type { LeaderContext } from "../../leader/leader-context.js";
+import type { ClientQueue } from "../../state/client-queue.js";
+import { type ClientView, RETRY_QUEUE, viewOf } from "../../state/client-view.js";
+
+type Request = Omit<LockRequest, "header">;
+
+/**
+ * Gives each queue of an orderly consumer group to one client at a time. Changes of the holder are logged. Renewals stay
+ * in memory, so a new leader gives every holder a whole lease. A client trusts its lock even while it is disconnected,
+ * so only an unlock or the end of the lease releases one.
+ */
+export class Locks {
+  readonly #leader: LeaderContext;
+  readonly #beganAtMs: number;
+  readonly #renewedAtMs = new WeakMap<ClientQueue, number>();
+  /** The queues with a change of holder that is proposed and not applied. Calls about them wait for it. */
+  readonly #changing = new WeakSet<ClientQueue>();
+
+  constructor(leader: LeaderContext) {
+    this.#leader = leader;
+    this.#beganAtMs = leader.context.clock.now();
+  }
+
+  /** The caller must have passed the read barrier, or a deposed leader would renew a lock that another has given away. */
+  async lock(request: Request): Promise<TopicQueue[]> {
+    const { clientId } = request;
+    await this.#whenSettled(request, (view) => {
+      const { lockHolder } = view.client;
+      if (lockHolder !== clientId) return lockHolder === "" || this.#hasRunOut(view) ? clientId : null;
+      this.#renewedAtMs.set(view.client, this.#leader.context.clock.now());
+      return null;
+    });
+    const held = this.#viewsOf(request).filter(({ client }) => client.lockHolder === clientId);
+    return held.map(({ ref: { topic, queueId } }) => ({ topic, queueId }));
+  }
+
+  unlock(request: Request): Promise<void> {
+    return this.#whenSettled(request, ({ client }) => (client.lockHolder === request.clientId ? "" : null));
+  }
+
+  /** Releases the consumer group's locks that have run out. */
+  async expire(group: string): Promise<void> {
+    const { subscriptions } = this.#leader.leadership.state;
+    const locked = subscriptions
+      .ofGroup(group)
+      .flatMap(({ topic, queues }) => queues.flatMap(({ client }, queueId) => (client?.lockHolder ? { topic, queueId } : [])));
+    const views = this.#viewsOf({ group, queues: [...locked, { topic: RETRY_QUEUE, queueId: 0 }] });
+    await this.#change(views, (view) => (view.client.lockHolder !== "" && this.#hasRunOut(view) ? "" : null));
+  }
+
+  async #whenSettled(request: Request, holderOf: (view: ClientView) => string | null): Promise<void> {
+    for (;;) {
+      const views = this.#viewsOf(request);
+      if (!views.some(({ client }) => this.#changing.has(client))) return this.#change(views, holderOf);
+      await this.#leader.leadership.proposalsApplied();
+    }
+  }
+
+  /** `holderOf` gives a queue's next holder, or null to leave it. */
+  async #change(views: readonly ClientView[], holderOf: (view: ClientView) => string | null): Promise<void> {
+    const { leadership, context } = this.#leader;
+    const changes = views.flatMap((view) => {
+      const { ref, client } = view;
+      const holder = this.#changing.has(client) ? null : holderOf(view);
+      if (holder === null) return [];
+      this.#changing.add(client);
+      return leadership.commitThen({ $case: "changeLock", value: { queue: ref, holder } }, () => {
+        this.#changing.delete(client);
+        this.#renewedAtMs.set(client, context.clock.now());
+      });
+    });
+    await Promise.all(changes);
+  }
+
+  #hasRunOut({ client }: ClientView): boolean {
+    const { clock, config } = this.#leader.context;
+    return clock.now() - (this.#renewedAtMs.get(client) ?? this.#beganAtMs) >= config.lockLeaseMs;
+  }
+
+  #viewsOf({ group, queues }: Pick<Request, "group" | "queues">): ClientView[] {
+    return queues.flatMap((queue) => viewOf(this.#leader.leadership.state, { group, ...queue }) ?? []);
+  }
+}
