@@ -46,7 +46,8 @@ export class ClientCommands {
     const name = { ...view.ref, instance: "" };
     if (queue === undefined) return this.#finishRetries(name.group, offset, entry);
     const move = (): Result => {
-      if (offset > view.offset || mayLower) queue.moveClientOffset(Math.max(start, offset));
+      if (offset >= view.offset) queue.raiseClientOffset(offset);
+      else if (mayLower) queue.lowerClientOffset(Math.max(start, offset));
       return DONE;
     };
     // Nobody has seen the messages before the client's first place, or those that its filter has rejected.
@@ -108,7 +109,8 @@ export class ClientCommands {
     const starts = this.#state.topics.get(topic)?.queueStarts ?? [];
     for (const { queueId, offset } of offsets) {
       if (replacesRetries) queues[queueId]?.forgetFailures();
-      queues[queueId]?.moveClientOffset(Math.max(offset, starts[queueId] ?? 0));
+      queues[queueId]?.lowerClientOffset(Math.max(offset, starts[queueId] ?? 0));
+      queues[queueId]?.raiseClientOffset(offset);
     }
     for (const { queueId, offset, failures: attempts, dueAtMs } of retries) {
       const queue = queues[queueId];
@@ -127,7 +129,8 @@ export class ClientCommands {
     if (this.#state.clientGroups.consumes(group, topic))
       return refused("GROUP_CONFLICT", `consumer group ${group} has live consumers of topic ${topic}`);
     const added = new Map<number, Set<number>>();
-    for (const { queueId, offset } of retries) added.set(queueId, (added.get(queueId) ?? new Set<number>()).add(offset));
+    for (const { queueId, offset } of retries)
+      added.set(queueId, (added.get(queueId) ?? new Set<number>()).add(offset));
     const moved = new Map(offsets.map(({ queueId, offset }) => [queueId, offset]));
     for (const queueId of new Set([...moved.keys(), ...added.keys()])) {
       const { queue, start = 0, end = 0 } = viewOf(this.#state, { group, topic, queueId }) ?? {};

@@ -150,7 +150,8 @@ function sizeOfMember({ clientId, address, subscriptions }: ClientMember): numbe
 }
 
 function sizeOfFilters(filters: readonly TopicFilter[]): number {
-  const sizeOf = ({ topic, filter }: TopicFilter): number =>
-    OVERHEAD + topic.length + (filter?.tags.length ?? 0) + (filter?.sql.length ?? 0);
-  return filters.reduce((sum, each) => sum + sizeOf(each), 0);
+  return filters.reduce(
+    (sum, { topic, filter }) => sum + OVERHEAD + topic.length + (filter?.tags.length ?? 0) + (filter?.sql.length ?? 0),
+    0,
+  );
 }

@@ -32,7 +32,8 @@ export class ClientMembership {
     const { clientGroups, subscriptions } = this.#state;
     clientGroups.leave(group, clientId);
     if (!timedOut && !clientGroups.hasClustering(group))
-      for (const { queues } of subscriptions.ofGroup(group)) for (const { client } of queues) client?.limitFence(timeMs);
+      for (const { queues } of subscriptions.ofGroup(group))
+        for (const { client } of queues) client?.limitFence(timeMs);
     observe({ kind: "clientGroupChanged", group, part: "members" });
     return DONE;
   }
@@ -51,7 +52,8 @@ export class ClientMembership {
     if (command.clients !== undefined) return this.#assignToClients(command, command.clients, entry, logMs);
     if (earlier?.clients !== undefined && command.options !== undefined) {
       const conflict = this.#conflictOf(earlier);
-      if (conflict !== null) return refused("GROUP_CONFLICT", `group ${command.group} refuses this consumer: ${conflict}`);
+      if (conflict !== null)
+        return refused("GROUP_CONFLICT", `group ${command.group} refuses this consumer: ${conflict}`);
       earlier.clients = undefined;
     }
     subscriptions.subscribe(command, topics.get(command.topic), logMs);
@@ -81,7 +83,12 @@ export class ClientMembership {
     for (const { retries } of this.#state.clientGroups.all()) retries.client.raiseFence(retries.start);
   }
 
-  #assignToClients(command: Subscribe, { push, unplaced }: AssignToClients, entry: ApplyContext, logMs: number): Result {
+  #assignToClients(
+    command: Subscribe,
+    { push, unplaced }: AssignToClients,
+    entry: ApplyContext,
+    logMs: number,
+  ): Result {
     const { subscriptions, topics, clientGroups } = this.#state;
     const earlier = subscriptions.get(command);
     if (earlier?.queues.some(({ owner }) => owner !== "") === true) return ownedByOthers(command);

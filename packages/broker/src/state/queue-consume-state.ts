@@ -141,15 +141,15 @@ export class QueueConsumeState {
     for (const offset of keysWithin(this.#pending, from, to)) this.#forget(offset);
   }
 
-  /** Acknowledges the messages below the offset, and no others. Pending messages stay as they are. */
-  moveClientOffset(offset: number): void {
-    const present = this.clientOffset;
-    const [from, to] = offset < present ? [offset, Infinity] : [present, offset];
-    const moved = new RangeSet([from, to]);
-    for (const each of keysWithin(this.#pending, from, to).toSorted((a, b) => a - b)) moved.delete(each);
-    if (offset < present) this.acked.deleteAll(moved.bounds);
-    else this.acked.addAll(moved.bounds);
-    this.#leastClientOffset = offset;
+  /** Acknowledges the messages below the offset, apart from the pending ones. */
+  raiseClientOffset(offset: number): void {
+    this.acked.addAll(this.#withoutPending(this.clientOffset, offset));
+  }
+
+  /** Takes back the acks from the offset on. Redriven messages stay as they are. */
+  lowerClientOffset(offset: number): void {
+    this.acked.deleteAll(this.#withoutPending(offset, Infinity));
+    this.#leastClientOffset = 0;
   }
 
   /** Makes the failed and in-flight messages untried again. Returns whether there were any. */
@@ -247,6 +247,12 @@ export class QueueConsumeState {
       if (offset < start) skipped.add(offset);
     }
     return this.#miss(skipped);
+  }
+
+  #withoutPending(from: number, to: number): readonly number[] {
+    const offsets = new RangeSet([from, to]);
+    for (const each of keysWithin(this.#pending, from, to).toSorted((a, b) => a - b)) offsets.delete(each);
+    return offsets.bounds;
   }
 
   #miss(skipped: RangeSet): number {

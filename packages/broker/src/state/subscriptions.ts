@@ -237,7 +237,9 @@ export class Subscriptions {
     for (const subscription of this.ofTopic(topic)) {
       this.delete(subscription);
       const clients = subscription.clients && { ...subscription.clients, topicDeleted: true };
-      if (clients === undefined ? subscription.queues.some(({ owner }) => owner !== "") : hasClients(subscription.group))
+      if (
+        clients === undefined ? subscription.queues.some(({ owner }) => owner !== "") : hasClients(subscription.group)
+      )
         this.#put({ ...subscription, queues: [], awaitedHosts: [], clients });
     }
   }

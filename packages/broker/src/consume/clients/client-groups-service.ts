@@ -6,7 +6,14 @@ import type { LeaderContext } from "../../leader/leader-context.js";
 import { inBackground, type LeadershipListener } from "../../leader/leadership.js";
 import type { LogFormatGate } from "../../leader/log-format-gate.js";
 import type { ClientGroup } from "../../state/client-groups.js";
-import { CLIENTS_FORMAT, type ClientView, QUEUE_CHANGED, type QueueName, RETRY_QUEUE, viewOf } from "../../state/client-view.js";
+import {
+  CLIENTS_FORMAT,
+  type ClientView,
+  QUEUE_CHANGED,
+  type QueueName,
+  RETRY_QUEUE,
+  viewOf,
+} from "../../state/client-view.js";
 import type { StateEvent } from "../../state/observer.js";
 import { MAX_WAITING } from "../../state/queue-consume-state.js";
 import { errorOf } from "../../state/result.js";
@@ -93,7 +100,8 @@ export class ClientGroupsService implements LeadershipListener {
   async getOffset(name: Body<protocol.GetOffsetRequest>): Promise<protocol.GetOffsetReply> {
     const { leadership, reader } = this.#leader;
     const { topic, queueId } = name;
-    if (topic !== RETRY_QUEUE && !this.#assignments.isOwnedByOthers(name)) await this.#assignments.ensureForMembers(name);
+    if (topic !== RETRY_QUEUE && !this.#assignments.isOwnedByOthers(name))
+      await this.#assignments.ensureForMembers(name);
     const view = viewOf(leadership.state, name);
     if (view !== undefined) await this.#commits.flush(view);
     if (topic === RETRY_QUEUE) {
@@ -123,7 +131,7 @@ export class ClientGroupsService implements LeadershipListener {
   async pull(request: Body<protocol.PullRequest>): Promise<protocol.PullReply> {
     const pull = { ...request, client: validCaller(request.client) };
     if (pull.maxMessages < 1) throw invalid("a pull asks for at least one message");
-    await requireGroup(this.#leader, pull.group);
+    if (pull.group !== "") await requireGroup(this.#leader, pull.group);
     return this.#pulls.pull(pull, async () => {
       if (pull.topic === RETRY_QUEUE || isBroadcasting(this.#leader.leadership.state, pull)) return;
       await this.#assignments.ensureForMembers(pull);

@@ -1,5 +1,4 @@
 import type { ClientRef, CommitClientOffset } from "@ordomq/protocol";
-import type { Timer } from "@ordomq/runtime";
 import type { LeaderContext } from "../../leader/leader-context.js";
 import type { ClientQueue } from "../../state/client-queue.js";
 import type { ClientView } from "../../state/client-view.js";
@@ -22,7 +21,7 @@ export class Commits {
   readonly #gathered = new Map<ClientQueue, CommitClientOffset>();
   /** The last commit of each queue that is gathered or proposed, and not yet applied. */
   readonly #unapplied = new Map<ClientQueue, CommitClientOffset>();
-  #timer: Timer | null = null;
+  #isScheduled = false;
 
   constructor(leader: LeaderContext, fences: Fences) {
     this.#leader = leader;
@@ -38,13 +37,15 @@ export class Commits {
     const expected = last?.queue?.epoch === ref.epoch ? last.offset : view.offset;
     // A push consumer never seeks, so its lower offset is a late one, or that of a queue's earlier consumer.
     const mayLower = (): boolean =>
-      view.queue !== undefined && !this.#leader.leadership.state.clientGroups.hasClustering(ref.group, ({ push }) => push);
+      view.queue !== undefined &&
+      !this.#leader.leadership.state.clientGroups.hasClustering(ref.group, ({ push }) => push);
     const lowers = Math.max(offset, view.start) < expected && mayLower();
     if (offset <= expected && !lowers && !client.unplaced) return true;
     const command = { queue: ref, offset, mayLower: lowers || this.#gathered.get(client)?.mayLower === true };
     this.#gathered.set(client, command);
     this.#unapplied.set(client, command);
-    this.#timer ??= this.#leader.context.clock.after(GATHER_MS, () => this.#proposeAll());
+    if (!this.#isScheduled) this.#leader.context.clock.after(GATHER_MS, () => this.#proposeAll());
+    this.#isScheduled = true;
     return true;
   }
 
@@ -56,7 +57,7 @@ export class Commits {
   }
 
   #proposeAll(): void {
-    this.#timer = null;
+    this.#isScheduled = false;
     this.#leader.scheduler.forEach("consume", this, [...this.#gathered.keys()].values(), (client) => {
       this.#propose(client);
       return WORK;

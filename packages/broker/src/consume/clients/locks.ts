@@ -44,7 +44,9 @@ export class Locks {
     const { subscriptions } = this.#leader.leadership.state;
     const locked = subscriptions
       .ofGroup(group)
-      .flatMap(({ topic, queues }) => queues.flatMap(({ client }, queueId) => (client?.lockHolder ? { topic, queueId } : [])));
+      .flatMap(({ topic, queues }) =>
+        queues.flatMap(({ client }, queueId) => (client?.lockHolder ? { topic, queueId } : [])),
+      );
     const views = this.#viewsOf({ group, queues: [...locked, { topic: RETRY_QUEUE, queueId: 0 }] });
     await this.#change(views, (view) => (view.client.lockHolder !== "" && this.#hasRunOut(view) ? "" : null));
   }

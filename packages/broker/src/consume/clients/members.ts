@@ -84,7 +84,9 @@ export class Members {
 
   #remove(group: string, clientId: string, timedOut: boolean): Promise<Result> {
     const key = keyOf(group, clientId);
-    return this.#commit(key, { $case: "leaveGroup", value: { group, clientId, timedOut } }, () => this.#heard.delete(key));
+    return this.#commit(key, { $case: "leaveGroup", value: { group, clientId, timedOut } }, () =>
+      this.#heard.delete(key),
+    );
   }
 
   #commit(key: string, change: Change, onDone: () => void): Promise<Result> {

@@ -52,8 +52,12 @@ export function filterFor({ clientGroups }: StateMachine, pull: Pull): Filter | 
   const member = known?.members.get(client.clientId);
   const newest = known?.filters.get(topic);
   const ofVersion = (): typeof newest =>
-    clientGroups.membersOf(group).flatMap((each) => filterOf(each, topic) ?? []).find(({ version }) => version === filterVersion);
-  const chosen = (member && filterOf(member, topic)) ?? (newest?.version === filterVersion ? newest : ofVersion()) ?? newest;
+    clientGroups
+      .membersOf(group)
+      .flatMap((each) => filterOf(each, topic) ?? [])
+      .find(({ version }) => version === filterVersion);
+  const chosen =
+    (member && filterOf(member, topic)) ?? (newest?.version === filterVersion ? newest : ofVersion()) ?? newest;
   if (chosen === undefined) return "filter_unknown";
   return chosen.version < filterVersion ? "filter_outdated" : (chosen.filter ?? { tags: "", sql: "" });
 }
@@ -62,10 +66,17 @@ export function filterFor({ clientGroups }: StateMachine, pull: Pull): Filter | 
  * The next run of offsets from `offset` on, and before `end`, that are to be delivered. Beyond the consumer group's
  * offset, it leaves out what another kind of consumer has acknowledged, and what will come through the retry queue.
  */
-export function nextRun(queue: QueueConsumeState | undefined, offset: number, end: number): { from: number; to: number } {
+export function nextRun(
+  queue: QueueConsumeState | undefined,
+  offset: number,
+  end: number,
+): { from: number; to: number } {
   if (queue === undefined || offset < queue.clientOffset) return { from: offset, to: end };
   const from = queue.firstUntriedFrom(offset);
   const acked = queue.acked.end > from ? (queue.acked.bounds.find((bound) => bound > from) ?? end) : end;
-  const to = keysWithin(queue.pending, from, Math.min(end, acked)).reduce((a, b) => Math.min(a, b), Math.min(end, acked));
+  const to = keysWithin(queue.pending, from, Math.min(end, acked)).reduce(
+    (a, b) => Math.min(a, b),
+    Math.min(end, acked),
+  );
   return { from, to };
 }

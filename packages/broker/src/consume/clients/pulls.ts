@@ -18,7 +18,7 @@ const MAX_OPEN = { calls: 100_000, reading: 8 } as const;
 /** A pull with a filter looks no further ahead than this many offsets. */
 const MAX_SPAN = 20_000;
 /** A pull waits this long for an archive, even if it would not wait for new messages. */
-const ARCHIVE_WAIT_MS = 2000;
+const ARCHIVE_WAIT_MS = 1000;
 /** The work of looking at a pull's queue, in the scheduler's units. */
 const WORK = 20;
 
@@ -92,9 +92,11 @@ export class Pulls {
     } else if (event.kind === "clientsReset") {
       this.#wakeups.wake(`group/${event.reset.group}`);
     } else if (event.kind === "clientGroupChanged") {
-      if (event.part !== "members") this.#wakeups.wake(`${event.part === "retries" ? "retries" : "group"}/${event.group}`);
-    } else if (event.kind === "retryScheduled") {
-      if (this.#retries.onScheduled(event.group, event.dueAtMs)) this.#wakeups.wake(`retries/${event.group}`);
+      if (event.part !== "members")
+        this.#wakeups.wake(`${event.part === "retries" ? "retries" : "group"}/${event.group}`);
+    } else if (event.kind === "retryScheduled" || event.kind === "inFlightChanged") {
+      const dueAtMs = event.kind === "retryScheduled" ? event.dueAtMs : 0;
+      if (this.#retries.onScheduled(event.group, dueAtMs)) this.#wakeups.wake(`retries/${event.group}`);
     } else if (event.kind === "clocksSetBack") {
       this.#retries.onClocksSetBack();
     }
@@ -104,7 +106,11 @@ export class Pulls {
     this.#wakeups.wake(`topic/${topic}`);
   }
 
-  async #attempt(pull: Pull, { view, start, end, restart }: PullTarget, commitOffset: number | undefined): Promise<Attempt> {
+  async #attempt(
+    pull: Pull,
+    { view, start, end, restart }: PullTarget,
+    commitOffset: number | undefined,
+  ): Promise<Attempt> {
     const { offset = -1, client } = pull;
     const moved = { outcome: "moved", nextOffset: restart } as const;
     if (offset < 0 || offset > end) return moved;

@@ -51,7 +51,11 @@ export class RetryQueues {
     const schedule = this.#scheduleOf(group);
     if (schedule === undefined || this.#roomIn(group) <= 0) return Infinity;
     if (schedule.searching) return SEARCH_INTERVAL_MS;
-    return Math.max(0, schedule.dueAtMs - leadership.wallMs, schedule.searchedAtMs + SEARCH_INTERVAL_MS - context.clock.now());
+    return Math.max(
+      0,
+      schedule.dueAtMs - leadership.wallMs,
+      schedule.searchedAtMs + SEARCH_INTERVAL_MS - context.clock.now(),
+    );
   }
 
   /** Appends the consumer group's due messages to its retry queue. */

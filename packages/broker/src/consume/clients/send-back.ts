@@ -25,7 +25,12 @@ interface Failure {
   readonly failures: number;
 }
 
-export async function sendBack(leader: LeaderContext, fences: Fences, from: ClientView, request: Request): Promise<void> {
+export async function sendBack(
+  leader: LeaderContext,
+  fences: Fences,
+  from: ClientView,
+  request: Request,
+): Promise<void> {
   const { leadership, reader, scheduler, context } = leader;
   const { group, offset: pulledAt, delayLevel, maxRetries } = request;
   if (pulledAt >= from.end)

@@ -54,7 +54,13 @@ export class FetchReader {
   #work = 0;
 
   /** Throws if the filter is invalid. */
-  constructor(leader: LeaderContext, client: ClientId, archives: BackgroundReads, filter: Filter | undefined, limit: PullLimit = NO_LIMIT) {
+  constructor(
+    leader: LeaderContext,
+    client: ClientId,
+    archives: BackgroundReads,
+    filter: Filter | undefined,
+    limit: PullLimit = NO_LIMIT,
+  ) {
     const characters = (filter?.tags.length ?? 0) + (filter?.sql.length ?? 0);
     this.#leader = leader;
     this.#client = client;
