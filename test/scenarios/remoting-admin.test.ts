@@ -134,7 +134,7 @@ describe("RocketMQ's admin tools", () => {
     it("shows its progress and consumers from any broker group, and deletes its progress only once they stop", async () => {
       await update(shop, "watched");
       await send("watched", 3, { tag: "a" });
-      const options = { group: "live", topic: "watched", from: "first", filter: { tags: "a || b" } };
+      const options = { group: "live", topic: "watched", from: "first", tags: "a || b" };
       const consumer = await cluster.run(cluster.client.pushConsumer(options, () => {}));
       await cluster.pass(2000);
       const { offsetTable, consumeTps } = parseTables(

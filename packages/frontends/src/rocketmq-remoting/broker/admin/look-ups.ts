@@ -1,9 +1,7 @@
 /** Serves the look-ups of messages: by key, by id and by physical offset. */
-import { topicPermission } from "@ordomq/auth";
-import { asBuffer, type Delivery, type FindCursor, invalid, LIMITS } from "@ordomq/protocol";
+import { type FindCursor, invalid, LIMITS } from "@ordomq/protocol";
 import {
   type Command,
-  encodeStoredMessage,
   FRAME_LIMITS,
   integerField,
   RemotingError,
@@ -13,8 +11,9 @@ import {
   textField,
 } from "@ordomq/rocketmq";
 import { retryGroupOf, toRead } from "../consuming/names.js";
+import { pulledMessages } from "../consuming/pulled-messages.js";
 import type { RemotingContext } from "../context.js";
-import type { TopicMessages } from "../messages/topic-messages.js";
+import type { ResolvedMessage } from "../messages/messages.js";
 import { type AdminCall, type AdminHandlers, TIMEOUT_MS, topicOf } from "./calls.js";
 
 /** A reply ends before the message that would take it past this, unless that is its first. */
@@ -29,19 +28,16 @@ export const LOOK_UP_HANDLERS: AdminHandlers = {
 };
 
 /** The stored form of the message. Throws unless the caller may read its topic. */
-export async function messageAt(
-  { messages }: RemotingContext,
-  { principal, deadlineAtMs }: AdminCall,
-  physicalOffset: number,
-): Promise<Buffer[]> {
-  const found = await messages.resolve(physicalOffset, deadlineAtMs);
+export async function messageAt(context: RemotingContext, call: AdminCall, physicalOffset: number): Promise<Buffer[]> {
+  const found = await context.messages.resolve(physicalOffset, call.deadlineAtMs);
   if (found === null) throw new RemotingError(RESPONSE.systemError, "no stored message has that offset id");
-  principal.check([topicPermission(found.topic, "SUB")]);
-  return encode(await messages.of(found.topic, deadlineAtMs), found.queueId, found.delivery);
+  call.principal.check([toRead(found.topic)]);
+  return encode(context, call, found);
 }
 
 /** A delayed or half message is found once it has entered its queue, since it has no offset before. */
-async function queryMessages({ cluster, messages, clock }: RemotingContext, call: AdminCall): Promise<Reply> {
+async function queryMessages(context: RemotingContext, call: AdminCall): Promise<Reply> {
+  const { cluster, clock } = context;
   const { request } = call;
   const [topic, value] = [topicOf(request), textField(request, "key")];
   const most = Math.min(integerField(request, "maxNum"), LIMITS.foundMessages);
@@ -56,7 +52,6 @@ async function queryMessages({ cluster, messages, clock }: RemotingContext, call
     toMs: timeField(request, "endTimestamp"),
     fromReplica: false,
   } as const;
-  const translator = await messages.of(topic, deadlineAtMs);
   const encoded: Buffer[][] = [];
   let bytes = 0;
   let cursor: FindCursor | undefined;
@@ -67,7 +62,7 @@ async function queryMessages({ cluster, messages, clock }: RemotingContext, call
     );
     for (const { outcome, queueId, delivery } of page.found) {
       if (outcome !== "released" || delivery === undefined) continue;
-      const chunks = encode(translator, queueId, delivery);
+      const chunks = await encode(context, { ...call, deadlineAtMs }, { topic, queueId, delivery });
       bytes += chunks.reduce((sum, chunk) => sum + chunk.length, 0);
       if (bytes <= REPLY_BYTES || encoded.length === 0) encoded.push(chunks);
     }
@@ -79,8 +74,14 @@ async function queryMessages({ cluster, messages, clock }: RemotingContext, call
   return { fields, body: encoded.flat() };
 }
 
-function encode(translator: TopicMessages, queueId: number, { records, firstOffset, storedAtMs }: Delivery): Buffer[] {
-  return encodeStoredMessage(translator.toStored(asBuffer(records), { queueId, offset: firstOffset, storedAtMs }));
+/** The message as a pull gives it, so a dead letter names its original. */
+async function encode(
+  context: RemotingContext,
+  { principal, deadlineAtMs }: AdminCall,
+  { topic, queueId, delivery }: Omit<ResolvedMessage, "offset">,
+): Promise<Buffer[]> {
+  const reply = { deliveries: [delivery], retries: [], outcome: "pulled" as const, nextOffset: 0, start: 0, end: 0 };
+  return (await pulledMessages(context, principal, { group: "", topic, queueId }, reply, deadlineAtMs)).body;
 }
 
 function timeField(request: Command, name: string): number {
