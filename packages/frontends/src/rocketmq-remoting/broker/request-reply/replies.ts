@@ -1,13 +1,13 @@
 /** Passes a responder's reply on to the requester, wherever that is connected. A reply is not stored. */
 import { type Permission, topicPermission } from "@ordomq/auth";
 import { bodyTooLarge, invalid, LIMITS, quoted } from "@ordomq/protocol";
-import { decodeProperties, encodeProperties, RemotingError, type Reply, REQUEST, RESPONSE } from "@ordomq/rocketmq";
+import { encodeProperties, RemotingError, type Reply, REQUEST, RESPONSE } from "@ordomq/rocketmq";
 import type { Call, Handler, Service } from "../../handler.js";
-import { replyTopicOf } from "../../name-server/topic-route.js";
+import { AUTO_CREATE_TOPIC, replyTopicOf } from "../../name-server/topic-route.js";
 import type { RemotingContext } from "../context.js";
 import { MAX_BODY_BYTES } from "../messages/topic-messages.js";
 import { notConnected } from "../relay/client-relay.js";
-import { sendField } from "./send-fields.js";
+import { readSend } from "../sending/send-request.js";
 
 export function replyService(context: RemotingContext): Service {
   const handler: Handler = { permissions: () => [], serve: (call) => pushReply(context, call) };
@@ -16,15 +16,13 @@ export function replyService(context: RemotingContext): Service {
 
 async function pushReply({ clock, config, messages, relay }: RemotingContext, call: Call): Promise<Reply> {
   const { request, connection, principal } = call;
-  const topic = replyTopicOf(config.clusterName);
-  if (sendField(request, "topic") !== topic)
-    throw invalid(`a reply goes to topic ${topic}, not ${quoted(sendField(request, "topic"))}`);
+  const { topic, producerGroup, queueId, sysFlag, flag, bornAtMs, properties } = readSend(request);
+  if (topic !== replyTopicOf(config.clusterName))
+    throw invalid(`a reply goes to topic ${replyTopicOf(config.clusterName)}, not ${quoted(topic)}`);
   const maxBodyBytes = Math.min(config.maxBodyBytes, MAX_BODY_BYTES);
   if (request.body.length > maxBodyBytes) throw bodyTooLarge(request.body.length, maxBodyBytes);
-  const text = sendField(request, "properties") ?? "";
-  if (text.length > LIMITS.propertiesBytes)
-    throw new RemotingError(RESPONSE.messageIllegal, `the properties are over ${LIMITS.propertiesBytes} bytes long`);
-  const properties = decodeProperties(text);
+  if (Buffer.byteLength(encodeProperties(properties)) > LIMITS.propertiesBytes)
+    throw new RemotingError(RESPONSE.messageIllegal, `the properties take over ${LIMITS.propertiesBytes} bytes`);
   const [clientId, correlationId] = [properties.get("REPLY_TO_CLIENT"), properties.get("CORRELATION_ID")];
   if (!clientId || !correlationId) throw invalid("a reply needs the properties REPLY_TO_CLIENT and CORRELATION_ID");
 
@@ -39,13 +37,15 @@ async function pushReply({ clock, config, messages, relay }: RemotingContext, ca
 
   const nowMs = Math.floor(clock.wallNow());
   const { address, port } = await messages.storeHost();
-  const numbers = (["defaultTopicQueueNums", "queueId", "sysFlag", "bornTimestamp", "flag"] as const).map(
-    (name) => [name, sendField(request, name) ?? "0"] as const,
-  );
   const fields = {
-    ...Object.fromEntries(numbers),
-    producerGroup: sendField(request, "producerGroup") ?? "",
-    defaultTopic: sendField(request, "defaultTopic") ?? "",
+    producerGroup,
+    // Java requires these two, and does not read them.
+    defaultTopic: AUTO_CREATE_TOPIC,
+    defaultTopicQueueNums: 1,
+    queueId,
+    sysFlag,
+    flag,
+    bornTimestamp: bornAtMs,
     topic,
     properties: encodeProperties(properties.set("PUSH_REPLY_TIME", String(nowMs))),
     reconsumeTimes: 0,
@@ -59,5 +59,5 @@ async function pushReply({ clock, config, messages, relay }: RemotingContext, ca
       RESPONSE.systemError,
       `client ${quoted(clientId)} has refused the reply: ${quoted(answer.remark)}`,
     );
-  return { fields: { msgId: "0", queueId: sendField(request, "queueId") ?? 0, queueOffset: 0 } };
+  return { fields: { msgId: "0", queueId, queueOffset: 0 } };
 }

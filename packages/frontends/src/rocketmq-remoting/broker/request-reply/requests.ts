@@ -1,10 +1,11 @@
 /** Notes the sends that are requests of request-reply, so that their replies find the way back. */
 import { checkName } from "@ordomq/protocol";
-import { decodeProperties, type Reply, REQUEST, RESPONSE } from "@ordomq/rocketmq";
+import { type Command, type Reply, REQUEST, RESPONSE } from "@ordomq/rocketmq";
 import { Condition } from "@ordomq/runtime";
 import type { Call, Handler, Service } from "../../handler.js";
+import { retryGroupOf } from "../consuming/names.js";
 import type { RemotingContext } from "../context.js";
-import { sendField } from "./send-fields.js";
+import { readSend } from "../sending/send-request.js";
 
 /** Java 5.3.1 to 5.3.3 stop waiting for the reply as soon as the request's send is acknowledged. */
 const IMPATIENT_VERSIONS = { first: 475, last: 479 } as const;
@@ -20,13 +21,15 @@ export function notingRequests(context: RemotingContext, sending: Service): Serv
     if (handler === undefined) continue;
     handlers[code] = {
       ...handler,
-      serve: (call) =>
-        sendField(call.request, "properties")?.includes("REPLY_TO_CLIENT") === true
-          ? sendRequest(context, handler, call)
-          : handler.serve(call),
+      serve: (call) => (mayBeRequest(call.request) ? sendRequest(context, handler, call) : handler.serve(call)),
     };
   }
   return { ...sending, handlers };
+}
+
+/** Every send passes this test, so it decodes nothing. */
+function mayBeRequest({ fields }: Command): boolean {
+  return (fields.get("i") ?? fields.get("properties"))?.includes("REPLY_TO_CLIENT") === true;
 }
 
 async function sendRequest(
@@ -35,10 +38,9 @@ async function sendRequest(
   call: Call,
 ): Promise<Reply | null> {
   const { request, connection } = call;
-  const properties = decodeProperties(sendField(request, "properties") ?? "");
+  const { topic, properties } = readSend(request);
   const [clientId, correlationId] = [properties.get("REPLY_TO_CLIENT"), properties.get("CORRELATION_ID")];
-  if (!clientId || !correlationId) return sending.serve(call);
-  const topic = sendField(request, "topic");
+  if (!clientId || !correlationId || retryGroupOf(topic) !== null) return sending.serve(call);
   checkName("topic", topic);
   // The reply can come before the send has been answered.
   const sent = relay.local.requests.add(clientId, correlationId, topic, clients.of(call));
