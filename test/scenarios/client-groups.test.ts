@@ -235,7 +235,7 @@ describe("a client-assigned consumer group and retention (long)", () => {
 
 describe("an orderly client-assigned consumer group (long)", () => {
   it("enters a key's new queue only once it has committed the old one, on any broker group", async () => {
-    const { cluster, send, resize } = await setUpResizing({ queues: 1, keys: 8 });
+    const { cluster, send, resize } = await setUpResizing({ queues: 1, keys: 8, settings: { lockMaxLiveTime: 2000 } });
     const [shop, stock] = [(await pullClientsAt(cluster))("a"), (await pullClientsAt(cluster, "stock"))("a")];
     await shop.heartbeat();
     await send();
@@ -249,6 +249,8 @@ describe("an orderly client-assigned consumer group (long)", () => {
     ];
     await shop.commit(7);
     expect(await counts(500)).to.deep.equal([0, 0]);
+    await cluster.pass(2000);
+    expect(await counts(0), "a client pulls on after its lock has run out").to.deep.equal([0, 0]);
     await shop.commit(8);
     expect(Math.min(...(await counts(1500)))).to.be.above(0);
   });

@@ -104,6 +104,24 @@ describe("the retries of a client-assigned consumer group", () => {
     expect(offsets((await client.pull(0, WAITING)).messages)).to.deep.equal([4]);
   });
 
+  it("go to one kind of consumer if both start at once", async () => {
+    for (const serial of range(0, 6)) {
+      const subject = { group: `racing-${serial}`, topic: "plain" };
+      const client = clientOf("a", subject);
+      await client.heartbeat({ subscriptions: [], push: false });
+      const receive = { receiptId: "r", invisibleMs: 9000, maxMessages: 1, waitMs: 300 };
+      const calls = [
+        client.start("lockQueues", { queues: [{ topic: "plain", queueId: 0 }] }).then(({ locked }) => locked.length),
+        client.start("borrow", receive).then(
+          ({ messages }) => messages.length,
+          () => 0,
+        ),
+      ];
+      const got = await cluster.run(Promise.all(calls));
+      expect(got).to.have.members([0, 1]);
+    }
+  });
+
   it("stay in order when an orderly consumer group moves", async () => {
     const options = { group: "ordered", topic: "plain", orderly: undefined };
     const client = await joined("ordered");

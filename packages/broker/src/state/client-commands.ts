@@ -24,7 +24,7 @@ import type { SubscriptionName } from "./subscriptions.js";
 
 /** Further due retries wait in their own queues until the client has committed some of these. */
 export const MAX_RETRY_ENTRIES = 4096;
-export const SENT_BACK = "the consumer sent it back";
+export const SENT_BACK = "sent back";
 
 /** Runs `apply`, and counts the dead letters that it finishes as consumed. */
 type Consume = (name: SubscriptionName, apply: () => Result) => Result;

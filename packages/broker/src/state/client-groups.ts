@@ -4,8 +4,8 @@ import { ClientQueue } from "./client-queue.js";
 import { DONE, refused, type Result } from "./result.js";
 
 const MAX_MEMBERS = 10_000;
-/** The limit on the size of all members and filters of a broker group, in characters. */
-const MAX_SIZE = 32 * 1024 * 1024;
+/** The limit on the size of all members and filters of a broker group, in bytes. */
+const MAX_SIZE = 16 * 1024 * 1024;
 /** What a record takes beside its text. */
 const OVERHEAD = 64;
 
@@ -85,9 +85,11 @@ export class ClientGroups {
     return false;
   }
 
-  /** A member that is no push consumer may pull any topic without naming it. */
+  /** A member that is no push consumer, and names no topic, chooses its own queues, and may pull any. */
   consumes(name: string, topic: string): boolean {
-    return this.hasClustering(name, (member) => !member.push || filterOf(member, topic) !== undefined);
+    return this.hasClustering(name, (member) =>
+      member.subscriptions.length === 0 ? !member.push : filterOf(member, topic) !== undefined,
+    );
   }
 
   ensure(name: string): ClientGroup {
@@ -108,7 +110,7 @@ export class ClientGroups {
     if (earlier === undefined && (members?.size ?? 0) >= MAX_MEMBERS)
       return refused("LIMIT_EXCEEDED", `a consumer group has at most ${MAX_MEMBERS} members`);
     if (growth > 0 && this.#size + growth > MAX_SIZE)
-      return refused("LIMIT_EXCEEDED", `a broker group holds at most ${MAX_SIZE} characters of members and filters`);
+      return refused("LIMIT_EXCEEDED", `a broker group holds at most ${MAX_SIZE} bytes of members and filters`);
     const group = this.ensure(name);
     group.members.set(member.clientId, member);
     group.broadcasting = member.broadcasting;
@@ -146,12 +148,10 @@ export class ClientGroups {
 }
 
 function sizeOfMember({ clientId, address, subscriptions }: ClientMember): number {
-  return 4 * OVERHEAD + clientId.length + address.length + sizeOfFilters(subscriptions);
+  return 4 * OVERHEAD + Buffer.byteLength(clientId + address) + sizeOfFilters(subscriptions);
 }
 
 function sizeOfFilters(filters: readonly TopicFilter[]): number {
-  return filters.reduce(
-    (sum, { topic, filter }) => sum + OVERHEAD + topic.length + (filter?.tags.length ?? 0) + (filter?.sql.length ?? 0),
-    0,
-  );
+  const texts = filters.map(({ topic, filter }) => topic + (filter?.tags ?? "") + (filter?.sql ?? ""));
+  return texts.reduce((sum, text) => sum + OVERHEAD + Buffer.byteLength(text), 0);
 }

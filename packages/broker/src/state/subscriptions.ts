@@ -140,7 +140,7 @@ export class Subscriptions {
 
   assign(command: AssignQueues, timeMs: number): void {
     const subscription = this.get(command);
-    if (subscription === undefined) return;
+    if (subscription === undefined || subscription.clients !== undefined) return;
     subscription.activeAtMs = timeMs;
     for (const { queueId, owner } of command.assignments) {
       const queue = subscription.queues[queueId];

@@ -37,10 +37,10 @@ export class Assignments {
   isOwnedByOthers({ group, topic }: GroupTopic): boolean {
     const { state, wallMs } = this.#leader.leadership;
     const subscription = state.subscriptions.get({ group, topic, instance: "" });
-    if (subscription === undefined || subscription.clients !== undefined) return false;
+    if (subscription?.clients !== undefined) return false;
     const connections = this.#coordinator.registry.of(group);
     if (connections.some(({ spec }) => spec.topic === topic && spec.options.sharing !== "broadcast")) return true;
-    return subscription.queues.some(
+    return (subscription?.queues ?? []).some(
       ({ owner, pending }) => owner !== "" || [...pending.values()].some((each) => isInvisible(each, wallMs)),
     );
   }

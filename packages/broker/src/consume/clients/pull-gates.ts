@@ -31,9 +31,13 @@ export class PullGates {
   limitOf({ ref, client }: ClientView): number {
     const { leadership, context } = this.#leader;
     const { group, topic, queueId, topicId, epoch } = ref;
-    const isOrderly = client.lockHolder !== "" || leadership.state.groups.get(group)?.settings.orderly === true;
-    if (!isOrderly || (leadership.state.topics.get(topic)?.versions.length ?? 0) < 2) return Infinity;
+    const { topics, subscriptions, groups } = leadership.state;
+    if ((topics.get(topic)?.versions.length ?? 0) < 2) return Infinity;
     const name = { group, topic, instance: "" };
+    const { options, clients } = subscriptions.get(name) ?? {};
+    // A client whose lock has run out goes on pulling, and handles those messages once it has the lock again.
+    const hasLocked = client.lockHolder !== "" || (clients?.push === true && options?.ordering === "by_queue");
+    if (!hasLocked && groups.get(group)?.settings.orderly !== true) return Infinity;
     const open = this.#gates.get(keyOf(name)) ?? {
       gate: new GenerationGate(this.#leader, name, group, (opened) => this.#onOpened(topic, opened)),
       epochs: new Map<number, string>(),

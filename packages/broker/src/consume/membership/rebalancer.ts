@@ -151,6 +151,7 @@ export class Rebalancer {
 
   #reassign(): void {
     if (this.#assigning) return;
+    if (this.#leadership.state.subscriptions.get(this.#name)?.clients !== undefined) this.#evictAll();
     const assignments = this.#plan();
     if (assignments.length === 0) {
       for (const member of this.#leaving) member.evict(true);
@@ -161,6 +162,16 @@ export class Rebalancer {
       this.#assigning = false;
       this.rebalance();
     });
+  }
+
+  /**
+   * Clients that divide the queues themselves have taken the subscription between a member's subscribing and its first
+   * assignment. The member subscribes again, and is then told why it is refused.
+   */
+  #evictAll(): void {
+    const memberships = [...this.#members.values()];
+    this.#members.clear();
+    for (const { member } of memberships) member?.evict(false);
   }
 
   /** Tells members of assigned and revoked queues, and returns the changes of owner that can be proposed at once. */
