@@ -143,6 +143,15 @@ describe("simulator", () => {
     });
   }
 
+  it("runs the workload remoting while the leader crashes, is isolated and loses its answers (long)", async () => {
+    const steps = ["crash", "isolate", "lost-acks"].map((fault, lot) => {
+      return { afterMs: 2000, fault, group: 0, aim: "leader", forMs: 1500, lot };
+    });
+    const schedule = { ...scheduleOf(1, { workload: "remoting" }), nodes: 3, fsyncMs: 1, steps, keepMs: null };
+    const { verdict, findings, coverageGaps } = check(await simulate({ ...schedule, parting: "crash" }));
+    expect({ verdict, findings, coverageGaps }).to.deep.equal({ verdict: "pass", findings: [], coverageGaps: [] });
+  });
+
   it("shrinks a failing schedule to the step that matters", async () => {
     const { fault } = scheduleOf(7).steps.findLast((step) => step.fault);
     expect(scheduleOf(7).steps.length).to.be.above(3);

@@ -54,6 +54,8 @@ export class ChaosCluster {
   /** Every broker, including those that have not joined yet and those that were removed. */
   readonly #brokers = new Map<string, SupervisedProcess>();
   readonly #clientPorts = new Map<string, number>();
+  /** By access point. */
+  readonly #httpUrls = new Map<string, string>();
   #cluster: LocalCluster | null = null;
   /** The runner must set this before the first membership change. */
   admin: Admin | null = null;
@@ -101,6 +103,13 @@ export class ChaosCluster {
     return recorder(() => atMs, this.#sink);
   }
 
+  /** Where the node at this access point serves HTTP, without a proxy. */
+  httpUrlOf(accessPoint: string): string {
+    const url = this.#httpUrls.get(accessPoint);
+    if (url === undefined) throw new Error(`there is no node at ${accessPoint}`);
+    return url;
+  }
+
   broker(name: string): SupervisedProcess {
     const broker = this.#brokers.get(name);
     if (broker === undefined) throw new Error(`there is no node ${name}`);
@@ -123,7 +132,9 @@ export class ChaosCluster {
       nameServerPorts: [0, 0],
       route: async (from, to, port) => {
         const proxyPort = await this.proxies.add(from, to, port);
-        if (from === CLIENTS) this.#clientPorts.set(to, proxyPort);
+        if (from !== CLIENTS) return proxyPort;
+        this.#clientPorts.set(to, proxyPort);
+        this.#httpUrls.set(`127.0.0.1:${proxyPort}`, `http://127.0.0.1:${port + 1}`);
         return proxyPort;
       },
     });

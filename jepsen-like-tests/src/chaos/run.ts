@@ -26,6 +26,7 @@ import { GROUP, TOPIC, type Workload } from "../workloads/workloads.js";
 import type { ChaosCluster } from "./chaos-cluster.js";
 import type { ChaosFaultName } from "./fault-names.js";
 import { Nemesis } from "./nemesis.js";
+import { remotingNetworkOf } from "./remoting-network.js";
 
 /**
  * The deadline of p0 is longer than any fault. That of p1 expires during most faults, so that failed sends are tested
@@ -115,7 +116,7 @@ export async function run(
       for (const thread of threads) await thread.start();
     }
     await Promise.all(cluster.consumers.map((consumer) => consumer.start()));
-    if (env !== undefined) featureWorkload = await startFeature(env);
+    if (env !== undefined) featureWorkload = await startFeature(env, remotingNetworkOf(cluster));
     stopWatching = recordRetention(retention, TOPIC, client.admin, clock, record);
     traffic.start(rate, BURST_SIZE);
     metadataWorkload.start(NEW_TOPIC_EVERY_MS);
@@ -159,7 +160,7 @@ export async function run(
     for (const membership of memberships) membership.close();
     traffic.stop();
     metadataWorkload.stop();
-    featureWorkload?.stop();
+    featureWorkload?.close();
     env?.close();
     network.close();
     await Promise.all(threads.map((thread) => thread.close()));

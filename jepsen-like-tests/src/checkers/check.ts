@@ -18,6 +18,7 @@ import { keyAnomalies, keyCoverageGaps } from "./keys/check.js";
 import { killCoverageGaps } from "./kill-coverage.js";
 import { messageGroupsHandledOutOfOrder } from "./message-groups.js";
 import { gaps, reorderings } from "./order.js";
+import { remotingAnomalies, remotingCoverageGaps } from "./remoting/check.js";
 import {
   corruptMessages,
   duplicates,
@@ -52,6 +53,7 @@ const CHECKERS: readonly Checker[] = [
   featureAnomalies,
   keyAnomalies,
   backlogAnomalies,
+  remotingAnomalies,
   twoLeadersInATerm,
   runnerAnomalies,
 ];
@@ -124,6 +126,7 @@ function coverageGapsOf(
     ...featureCoverageGaps(history),
     ...keyCoverageGaps(history),
     ...backlogCoverageGaps(history),
+    ...remotingCoverageGaps(history),
     ...archiveCoverageGaps(history),
   ];
 }

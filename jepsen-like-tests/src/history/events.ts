@@ -11,6 +11,7 @@ import { z } from "zod";
 import { BACKLOG_EVENTS } from "./backlog-events.js";
 import { count, outcome, place, t, text } from "./fields.js";
 import { KEY_EVENTS } from "./key-events.js";
+import { REMOTING_EVENTS } from "./remoting-events.js";
 
 export const HISTORY_FORMAT = "ordomq-history";
 export const HISTORY_VERSION = 1;
@@ -132,6 +133,8 @@ export const eventSchema = z.discriminatedUnion("type", [
      */
     batch: count.optional(),
     queue: count.optional(),
+    /** A classic client's send has the number of its connection, and the queue that the client chose. */
+    connection: count.optional(),
   }),
   /** The send has ended. A scheduled message has no offset. */
   z.object({ type: z.literal("offered"), t, value: count, outcome, queue: count.optional(), offset: count.optional() }),
@@ -180,6 +183,7 @@ export const eventSchema = z.discriminatedUnion("type", [
   z.object({ type: z.literal("audited"), t }),
   ...KEY_EVENTS,
   ...BACKLOG_EVENTS,
+  ...REMOTING_EVENTS,
   /** `group` is left out for the first broker group. */
   z.object({ type: z.literal("leader"), t, node: text, term: count, group: count.optional() }),
   /** A node has found corruption, or that its store is new. */

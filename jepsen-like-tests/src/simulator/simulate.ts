@@ -18,6 +18,7 @@ import { type RunningFeature, startFeature } from "../workloads/start-feature.js
 import { Traffic } from "../workloads/traffic.js";
 import { TOPIC, type Workload, workloadOf } from "../workloads/workloads.js";
 import { Nemesis } from "./nemesis.js";
+import { remotingNetworkOf } from "./remoting-network.js";
 import { BUCKET_URL, retentionPlanOf, type Schedule } from "./schedule.js";
 import { Simulation } from "./simulation.js";
 
@@ -154,6 +155,7 @@ async function setUp(schedule: Schedule, simulation: Simulation, progress: RunPr
         retention,
         () => simulation.machines.map(({ node }) => node),
       ),
+      remotingNetworkOf(simulation, process),
     );
   }
   const admin = cluster.spawn("admin");

@@ -7,7 +7,7 @@ import { pino } from "pino";
 import { MemoryDisk } from "./memory-disk.js";
 import { MemoryIndexStore } from "./memory-index.js";
 import type { Process } from "./process.js";
-import { serveVirtualRemoting } from "./remoting.js";
+import { HEALTH, serveVirtualRemoting } from "./remoting.js";
 import type { World } from "./world.js";
 
 export type Settings = Record<string, string | number | boolean>;
@@ -23,6 +23,8 @@ export class VirtualNode {
   readonly index = new MemoryIndexStore();
   readonly logs: string[] = [];
   process: Process;
+  /** Where clients reach the node, once it has been started. */
+  address = "";
   store: CommitLog | null = null;
   broker: Broker | null = null;
   /** The API that a protocol front end on this node would call. */
@@ -80,6 +82,7 @@ export class VirtualNode {
 
   async start(): Promise<void> {
     const { config } = this;
+    this.address = config.advertisedAddress;
     this.broker = this.clusterApi = this.remoting = null;
     this.process = this.#world.spawn(this.name);
     const { environment } = this.process;
@@ -131,6 +134,9 @@ export class VirtualNode {
     const resolver = { ipOf: (): Promise<null> => Promise.resolve(null) };
     this.remoting = brokerRemoting({ relay, resolver, config, log, clock, random, cluster: this.clusterApi });
     serveVirtualRemoting(clientRouter, this.remoting, clock);
+    const { broker } = this;
+    const health = (): string => (broker.cutOff ? "no leader in reach" : broker.stopping ? "stopping" : "serving");
+    clientRouter.unary(HEALTH, () => Promise.resolve(Buffer.from(health())));
     this.broker.start();
   }
 

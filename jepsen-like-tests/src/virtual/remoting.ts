@@ -18,6 +18,9 @@ export const FRAME: Codec<Buffer> = {
 /** A connection is a stream of this method, so it meets every fault that a stream does. */
 export const REMOTING: Method<Buffer, Buffer> = { name: "remoting", requestType: FRAME, responseType: FRAME };
 
+/** Stands for a load balancer's request for /servingz. */
+export const HEALTH: Method<Buffer, Buffer> = { ...REMOTING, name: "health" };
+
 /** The simulator has no access control. */
 const ANYONE = { accessKey: null, allows: (): boolean => true, denial: (): null => null, check: (): void => {} };
 

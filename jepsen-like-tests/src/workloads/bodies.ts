@@ -6,7 +6,7 @@ export function bodyOf(value: number, key: string | undefined, bytes: number): B
 }
 
 /** Returns the message's value, or null if the body is not as `bodyOf` made it. */
-export function valueOf({ body, orderKey }: Pick<Message, "body" | "orderKey">): number | null {
+export function valueOf({ body, orderKey }: Pick<Message, "body"> & Partial<Pick<Message, "orderKey">>): number | null {
   const value = Number.parseInt(body.toString("latin1", 0, 15), 10);
   return value >= 0 && body.equals(bodyOf(value, orderKey, body.length)) ? value : null;
 }

@@ -7,6 +7,8 @@ import { conditionalProgram } from "./keys/conditional.js";
 import { type KeyProgram, KeyWorkload } from "./keys/key-workload.js";
 import { pipelineProgram } from "./keys/pipeline.js";
 import { resizeProgram } from "./keys/resize.js";
+import type { RemotingNetwork } from "./remoting/forwarder.js";
+import { RemotingWorkload } from "./remoting/remoting-workload.js";
 
 export type RunningFeature = Pick<FeatureWorkload, "stop" | "audit" | "close">;
 
@@ -17,8 +19,9 @@ const KEY_PROGRAMS: Readonly<Record<KeyWorkloadName, KeyProgram>> = {
 };
 
 /** Creates the workload's topics and starts its clients. Call it before the first fault. */
-export function startFeature(env: WorkloadEnv): Promise<RunningFeature> {
-  const { keys, backlogs } = env.feature;
+export function startFeature(env: WorkloadEnv, network: RemotingNetwork): Promise<RunningFeature> {
+  const { keys, backlogs, remoting } = env.feature;
+  if (remoting) return RemotingWorkload.start(env, network);
   if (backlogs) return BacklogWorkload.start(env);
   return keys === undefined ? FeatureWorkload.start(env) : KeyWorkload.start(env, keys, KEY_PROGRAMS[keys]);
 }

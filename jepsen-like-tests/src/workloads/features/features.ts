@@ -4,6 +4,7 @@
  */
 import type { PullConsumerOptions, PushConsumerOptions } from "@ordomq/client";
 import type { KeyWorkloadName } from "../../history/key-events.js";
+import { BROKER_MS, STABLE_ADDRESS } from "../classic-settings.js";
 
 export const TOPICS = ["exercise-a", "exercise-b"] as const;
 export const QUEUES_PER_TOPIC = 2;
@@ -19,6 +20,8 @@ export interface Feature {
   readonly keys?: KeyWorkloadName;
   /** Makes it the workload `backlogs`, which has clients of its own too. */
   readonly backlogs?: true;
+  /** Makes it the workload `remoting`, whose clients behave as RocketMQ's classic ones. */
+  readonly remoting?: true;
   readonly sends?: "keyed" | "delayed" | "transactions" | "dedup" | "batches" | "repeats";
   /** The topics are strict, and the consumers set neither `orderly` nor `from`. They join once there are messages. */
   readonly defaults?: true;
@@ -101,6 +104,19 @@ export const FEATURES = {
   backlogs: {
     description: "topics that expire by age and size, while consumer groups are stopped or stuck and dead letters wait",
     backlogs: true,
+  },
+  remoting: {
+    description: "clients that behave as RocketMQ's Java client, through a stable address",
+    remoting: true,
+    settings: {
+      stableAddress: STABLE_ADDRESS,
+      lockMaxLiveTime: BROKER_MS.lock,
+      channelExpiredTimeout: BROKER_MS.member,
+      messageDelayLevel: "1s",
+      transactionTimeOut: 400,
+      transactionCheckInterval: 400,
+      transactionCheckMax: 10_000,
+    },
   },
   resize: {
     description: "ordered consumers, replays and readers of a topic that is resized again and again",

@@ -18,7 +18,7 @@ export class WorkloadEnv {
   readonly topicRetention: TopicRetention;
   /** The current members. Only the simulator has them in this process. */
   readonly nodes: () => readonly VirtualNode[];
-  readonly #nameServers: readonly string[];
+  readonly nameServers: readonly string[];
   readonly #apps = new Set<CrashableClient>();
   #lastValue = 0;
   #closed = false;
@@ -37,7 +37,7 @@ export class WorkloadEnv {
     this.brokerNames = brokerNames;
     this.feature = feature;
     this.environment = environment;
-    this.#nameServers = nameServers;
+    this.nameServers = nameServers;
     this.record = record;
   }
 
@@ -60,7 +60,7 @@ export class WorkloadEnv {
 
   spawn(network: Network = this.environment.network): CrashableClient {
     for (const app of this.#apps) if (!app.alive) this.#apps.delete(app);
-    const app = new CrashableClient({ ...this.environment, network }, this.#nameServers);
+    const app = new CrashableClient({ ...this.environment, network }, this.nameServers);
     this.#apps.add(app);
     return app;
   }
