@@ -72,6 +72,7 @@ export class DrainingServer extends RemotingServer {
     const waitMs = Math.min(config.drainMs, config.stableAddress === null ? Infinity : BALANCER_MS);
     const untilMs = clock.now() + waitMs;
     log.info({ waitMs }, "waiting for RocketMQ's classic clients to move to other nodes; another signal ends the wait");
+    this.announceDrain();
     const waits = (): boolean => this.hasClients && signal?.aborted !== true && clock.now() < untilMs;
     // The node still votes, so it may be elected again meanwhile.
     while ((await node.stepDown()) && waits()) await sleep(clock, POLL_MS);
