@@ -30,6 +30,7 @@ export async function reasonsToWait(
       const queues = survey.topics.get(topic)?.fifo === true ? (topics.get(topic)?.queues ?? []) : [];
       const own = queues.filter((queue) => queue.source.brokerName === broker.name);
       if (
+        own.length > 0 &&
         groups.includes(group) &&
         own.some(({ source: { queueId }, bounds }) => Math.max(bounds.start, offsets.get(queueId) ?? 0) < bounds.end)
       )

@@ -25,7 +25,7 @@ export async function pendingWorkOf(
   const timersOf = (matches: (topic: string) => boolean): number =>
     [...timers].reduce((sum, [topic, { count }]) => sum + (matches(topic) ? Math.max(0, count) : 0), 0);
   const counts = {
-    "open transactions": await openTransactions(source, broker, topics),
+    "transactions that may be open": await openTransactions(source, broker, topics),
     "messages that wait for a time of their own": timersOf((topic) => topics.has(topic)),
     "records of POP deliveries": timersOf(isPopLog) + (await unreadPopRecords(source, broker)),
     "delayed messages of levels that cannot be copied": await uncopiedDelays(source, broker),
