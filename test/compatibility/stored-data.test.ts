@@ -3,8 +3,9 @@ import { cpSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:f
 import { join } from "node:path";
 import { crc32 } from "node:zlib";
 import { expect } from "chai";
+import { CLASSIC, classicCallsAt } from "../fixtures/classic-state.js";
 import { contentsOf, historiesOf, KEPT_ONCE, PARKED } from "../fixtures/contents.js";
-import { cleanups, until } from "../support/basics.js";
+import { cleanups, failureOf, until } from "../support/basics.js";
 import { bodies } from "../support/orders.js";
 import { expectOneError, ROOT } from "../support/processes.js";
 import { withSamples } from "../support/samples.js";
@@ -94,6 +95,24 @@ describe("a store that an earlier version wrote", () => {
     expect(bodies(redriven)).to.deep.equal(["redriven"]);
     await consumer.ack(redriven);
     expect(await admin.discardDeadLetters({ group: "audit" })).to.deep.equal({ discarded: 1 });
+  });
+
+  it("store-1-log-8 keeps the members, lock, offset and retries of its classic clients (long)", async () => {
+    const { store, startAll } = await withFixture("store-1-log-8");
+    for (const part of ["index", "ordo.checkpoint"]) rmSync(join(store, part), { recursive: true });
+    const { admin } = await startAll();
+    const [{ address, brokerName }] = await admin.clusterList();
+    const { network, call } = classicCallsAt(address, brokerName);
+    defer(() => network.close());
+    expect((await admin.consumerProgress(CLASSIC))[0]).to.include({ lag: 4, retrying: 2, owner: "old" });
+    expect((await call("getMembers")).members.map(({ clientId }) => clientId)).to.deep.equal(["old"]);
+    expect(await call("getOffset")).to.include({ offset: 4 });
+    const [{ retryOffset, delivery }] = (await call("pull", { topic: "", offset: 0 })).retries;
+    expect([retryOffset, delivery.firstOffset, delivery.attempt]).to.deep.equal([0, 0, 4]);
+    // A resize needs every member to answer, and the fixture has a slave.
+    await admin.removeNode({ nodeId: "n1" });
+    const refusal = await failureOf(admin.resizeTopic({ topic: CLASSIC.topic, queues: 2 }));
+    expect(refusal.message).to.contain("reorder");
   });
 
   it("is described by ordo store verify --json with the keys that scripts read", async () => {
