@@ -127,13 +127,14 @@ export function addAdminCommand(program: Command): void {
       booleanFlag,
     )
     .option("--force", "lower the read queue count even if messages are unconsumed, or a broker group is gone")
-    .option("--allow-reorder", "make a strict topic normal even while it is written to, or not drained")
+    .option("--allow-reorder", "make a strict topic normal, or change its queues, even if that can reorder keys")
     .addOption(ignoredOption("-u, --unit <true|false>", "there are no units", booleanFlag))
     .addOption(ignoredOption("-s, --hasUnitSub <true|false>", "there are no units", booleanFlag));
   withPlacementOptions(
     add("resizeTopic", "change a topic's queues while sends go on, and keep each key's order").requiredOption(TOPIC),
   )
     .requiredOption("-q, --queues <n>", "in each broker group; 0 withdraws the topic from those named", queueCount)
+    .option("--allow-reorder", "even if that can reorder the keys of RocketMQ's classic producers")
     .option(
       "--drain-timeout <seconds>",
       "has no effect, since a resize waits for no consumer group",

@@ -33,7 +33,10 @@ export interface UpdateTopicOptions extends TopicOptions, Placement, RetentionOp
   order?: "strict" | "normal" | undefined;
   /** Lowers `readQueues` even if that hides messages, or the broker group is gone. */
   force?: boolean | undefined;
-  /** Makes a strict topic normal even while it accepts sends or is not drained, which can reorder a key. */
+  /**
+   * Allows two changes that can reorder a key: making a strict topic normal while it accepts sends or is not drained, and
+   * changing the write queues of one that RocketMQ's classic clients have sent to.
+   */
   allowReorder?: boolean | undefined;
 }
 
@@ -43,6 +46,8 @@ export interface ResizeTopicOptions extends TopicOptions, Placement {
    * withdraws from the selected broker groups.
    */
   queues: number;
+  /** Resizes a strict topic even though RocketMQ's classic clients have sent to it, which can reorder their keys. */
+  allowReorder?: boolean | undefined;
   /** This has no effect, since a resize waits for no consumer group. */
   drainTimeoutMs?: number | undefined;
   /** Cancels the resize, unless the brokers have been asked to carry it out already. */
@@ -61,6 +66,7 @@ const updateSchema = topicSchema.extend({
 });
 const resizeSchema = topicSchema.extend({
   queues: count,
+  allowReorder: z.boolean().default(false),
   drainTimeoutMs: option.milliseconds.optional(),
   signal: z.instanceof(AbortSignal).optional(),
 });
@@ -84,7 +90,7 @@ export function updateTopic(cluster: Cluster, options: UpdateTopicOptions): Prom
 export function resizeTopic(cluster: Cluster, options: ResizeTopicOptions): Promise<TopicInfo> {
   return withWriteOutcome(async () => {
     const [call, settings] = startCall(cluster, "resizeTopic", resizeSchema, options);
-    const { topic: name, queues, signal } = settings;
+    const { topic: name, queues, allowReorder, signal } = settings;
     checkWritableTopic(name);
     const found = await findHosts(call, name);
     if (found === null) throw new OrdoError("TOPIC_NOT_FOUND", `topic ${name} does not exist`);
@@ -93,9 +99,7 @@ export function resizeTopic(cluster: Cluster, options: ResizeTopicOptions): Prom
     // A broker group that was withdrawn earlier leaves the topic, once it has no message of it left.
     const topic = { ...resized, shards: resized.shards.filter((shard) => shard.queues > 0) };
     checkRegistered(found, () => false);
-    return infoOf(
-      await changeTopic(call, found, { topic, force: false, allowReorder: false }, { keepHistory: true, signal }),
-    );
+    return infoOf(await changeTopic(call, found, { topic, force: false, allowReorder }, { keepHistory: true, signal }));
   });
 }
 

@@ -1,5 +1,6 @@
 /** Plans a topic's new settings, and has the brokers carry the change out. */
 import {
+  BrokerDefinition,
   type ChangeTopic,
   OperatorDefinition,
   type Order,
@@ -38,10 +39,15 @@ export async function changeTopic(
   const request = { header: coordinator.header, change: { topic, ...overrides }, keepHistory, forwarded: false };
   const { updateTopic: method } = OperatorDefinition.methods;
   const checked = await beforeWriting(call.callLeader(coordinator, method, { ...request, dryRun: true })).catch(
-    (error: unknown) => {
-      // Only release 0.1.0 refuses a resize for these reasons.
-      if (keepHistory && ["UNSAFE_CHANGE", "NOT_DRAINED"].includes(toOrdoError(error).code))
-        return { topic: undefined };
+    async (error: unknown) => {
+      // Release 0.1.0, which reports no log format, refuses for these reasons a resize that later ones make.
+      if (keepHistory && ["UNSAFE_CHANGE", "NOT_DRAINED"].includes(toOrdoError(error).code)) {
+        const asked = { header: coordinator.header, topic: topic.name };
+        const { logFormat } = await beforeWriting(
+          call.callLeader(coordinator, BrokerDefinition.methods.getTopic, asked),
+        );
+        if (logFormat === 0) return { topic: undefined };
+      }
       throw error;
     },
   );

@@ -90,10 +90,10 @@ export async function updateTopic({ admin }: Client, options: UpdateOptions): Pr
 
 export async function resizeTopic(
   { admin }: Client,
-  options: TopicOptions & { queues: number },
+  options: TopicOptions & { queues: number; allowReorder?: boolean },
 ): Promise<CommandOutput> {
-  const { topic, queues } = options;
-  const result = await admin.resizeTopic({ ...(await placementOf(admin, options)), topic, queues });
+  const { topic, queues, allowReorder } = options;
+  const result = await admin.resizeTopic({ ...(await placementOf(admin, options)), topic, queues, allowReorder });
   return {
     ...showQueueMap(result),
     notes: result.shards.some((shard) => shard.readQueues > shard.queues) ? [RETIRED_NOTE] : [],
