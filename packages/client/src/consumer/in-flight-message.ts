@@ -1,5 +1,5 @@
 /** A delivered message inside a consumer, and the ordering group in which it waits for a handler. */
-import { asBuffer, type Delivery, hashOfKey, type Ordering, type OrdoError } from "@ordomq/protocol";
+import { asBuffer, type Delivery, hashOfKey, keyHashOf, type Ordering, type OrdoError } from "@ordomq/protocol";
 import { decodeMessageAt, type Message, type QueueName } from "../message.js";
 import type { Link, LinkedList } from "../linked-list.js";
 import type { EmitChecker } from "./emit-checker.js";
@@ -104,8 +104,10 @@ export class InFlightMessage {
 
   decode(): Message {
     if (this.#content instanceof DeliveredBatch) {
+      const { records } = this.#content;
       this.#content = this.#content.decode(this.#at, this.offset);
-      this.#key ??= this.#content.orderKey;
+      // A message without an order key may still be ordered by its queue.
+      this.#key ??= this.#content.orderKey ?? keyHashOf(records, this.#at);
     }
     return this.#content;
   }

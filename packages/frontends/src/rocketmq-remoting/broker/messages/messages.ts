@@ -10,10 +10,12 @@ import { TopicMessages } from "./topic-messages.js";
 
 const CACHED_TOPICS = 20_000;
 
+type Cluster = Pick<ClusterApi, "topic" | "ownBrokerGroup">;
+
 interface Parts {
   readonly config: BrokerConfig;
   readonly clock: Clock;
-  readonly cluster: ClusterApi;
+  readonly cluster: Cluster;
   readonly resolver: HostResolver;
 }
 
@@ -32,7 +34,7 @@ type NumberedTopic = Pick<Topic, "name"> & Partial<Pick<Topic, "creationId" | "s
 
 export class Messages {
   readonly #config: BrokerConfig;
-  readonly #cluster: ClusterApi;
+  readonly #cluster: Cluster;
   readonly #storeHost: StoreHost;
   readonly #offsets = new LRUCache<string, PhysicalOffsets>({ max: CACHED_TOPICS });
 
