@@ -140,7 +140,9 @@ describe("RocketMQ's admin tools", () => {
       const { offsetTable, consumeTps } = parseTables(
         await shop.ok(REQUEST.getConsumeStats, { consumerGroup: "live" }),
       );
-      const status = parseTables(await shop.ok(REQUEST.getTopicStatsInfo, { topic: "watched" })).offsetTable;
+      const { offsetTable: status, topicPutTps } = parseTables(
+        await shop.ok(REQUEST.getTopicStatsInfo, { topic: "watched" }),
+      );
       const lastTimestamp = status["shop/watched/0"].lastUpdateTimestamp;
       expect(status["shop/watched/0"]).to.include({ minOffset: 0, maxOffset: 3 });
       expect(lastTimestamp).to.be.above(0);
@@ -148,7 +150,7 @@ describe("RocketMQ's admin tools", () => {
         "shop/watched/0": { brokerOffset: 3, consumerOffset: 3, pullOffset: 3, lastTimestamp },
         "shop/watched/1": { brokerOffset: 0, consumerOffset: 0, pullOffset: 0 },
       });
-      expect(consumeTps).to.equal(3 / 15);
+      expect([consumeTps, topicPutTps]).to.deep.equal([3 / 15, 3 / 15]);
       const stats = await shop.ok(REQUEST.viewBrokerStatsData, { statsName: "TOPIC_PUT_NUMS", statsKey: "watched" });
       expect(stats.json()).to.deep.equal({ statsMinute: { tps: 3 / 15 }, statsHour: {}, statsDay: { sum: 3 } });
       const who = await shop.ok(REQUEST.queryTopicConsumeByWho, { topic: "watched" });

@@ -74,7 +74,9 @@ async function topicStats({ cluster, config }: RemotingContext, { request, deadl
       : [await api.getOffset({ group, topic: "", queueId: 0 }, deadlineAtMs)];
   if (queues.length === 0 && !isDeadLetterTopic(topic)) throw notHere(topic, config.brokerName);
   const rows = queues.map((queue, queueId) => ({ ...queue, topic, brokerName: config.brokerName, queueId }));
+  const stats = group === null ? await api.getStats({ topic, group: "" }, deadlineAtMs) : undefined;
   return jsonReply({
+    topicPutTps: stats?.storedPerSecond,
     offsetTable: byQueue(rows, (row) => ({
       lastUpdateTimestamp: row.lastStoredAtMs,
       maxOffset: row.end,
@@ -116,7 +118,7 @@ function configOf(topic: Topic, brokerName: string): object | undefined {
       topicName: topic.name,
       readQueueNums: shard.readQueues,
       writeQueueNums: shard.queues,
-      perm: topic.perm,
+      perm: isDeadLetterTopic(topic.name) ? PERM.read : topic.perm,
       order,
       attributes: { "message.type": order ? "FIFO" : "NORMAL" },
     }
