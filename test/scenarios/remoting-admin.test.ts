@@ -210,6 +210,21 @@ describe("RocketMQ's admin tools", () => {
     expect(await refusalOf(shop, REQUEST.viewMessageById, { offset: 7 })).to.contain("no stored message");
   });
 
+  it("finds a dead letter with its original's topic, and deletes one broker group's dead letters", async () => {
+    const names = { topic: "poisoned", group: "victims" };
+    for (const peer of [shop, stock]) await update(peer, "poisoned");
+    for (const [brokerName, peer] of Object.entries({ shop, stock })) {
+      await reset(peer, { ...names, timestamp: 0 });
+      await send("poisoned", 1, { brokerName, keys: ["k"] });
+      await cluster.admin("deadLetter", { ...names, brokerName, queueId: 0 });
+    }
+    const query = { topic: "%DLQ%victims", key: "k", maxNum: 9, beginTimestamp: 0, endTimestamp: 2 ** 50 };
+    await shop.ok(REQUEST.deleteTopicInBroker, query);
+    expect((await shop.call(REQUEST.queryMessage, query)).code).to.equal(RESPONSE.queryNotFound);
+    const letters = decodeStoredMessages((await stock.ok(REQUEST.queryMessage, query)).body);
+    expect(letters.map(({ properties }) => properties.get("RETRY_TOPIC"))).to.deep.equal(["poisoned"]);
+  });
+
   it("shows a node's settings without its secret, and only figures that are measured", async () => {
     await update(shop, "busy");
     await send("busy", 1);

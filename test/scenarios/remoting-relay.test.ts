@@ -1,4 +1,5 @@
 /** Tests the calls that reach a classic client on another node: request-reply, and those of administrators. */
+import { ClientRelay } from "@ordomq/frontends";
 import {
   decodeProperties,
   decodeStoredMessages,
@@ -44,6 +45,10 @@ describe("a classic client on another node", () => {
     [first, second] = cluster.others(leader);
     await cluster.createTopic("questions", { queues: 1 });
     [stock] = await cluster.startGroup("stock", 1);
+    // A node of release 0.1.0 lacks the service.
+    const { serve } = Object.getOwnPropertyDescriptors(ClientRelay.prototype);
+    ClientRelay.prototype.serve = () => {};
+    await cluster.startGroup("old", 1).finally(() => Object.defineProperty(ClientRelay.prototype, "serve", serve));
   });
 
   /** It answers every call of the broker with success. Without an id, it sends no heartbeat. */

@@ -73,7 +73,8 @@ export class ClientRelay {
         const remoting = (await this.producers(request.group)).map(({ clientId }) => ({
           sessionId: "",
           instance: clientId,
-          answersChecks: false,
+          // A heartbeat does not say whether the producer is transactional, so any of them may be asked.
+          answersChecks: true,
         }));
         return { ...reply, producers: [...reply.producers, ...remoting] };
       },
