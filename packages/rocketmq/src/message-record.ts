@@ -19,6 +19,9 @@ const SYSTEM_PROPERTIES: ReadonlySet<string> = new Set(
   ].flatMap((names) => names.split(" ")),
 );
 
+/** The last extensions that were encoded for a message with no flag and no other id. A sender's messages share them. */
+let usual = { extensions: {}, text: "" };
+
 export interface IncomingMessage {
   /** The `UNIQ_KEY`, or an id of the caller's if the message has none. */
   readonly messageId: string;
@@ -29,7 +32,7 @@ export interface IncomingMessage {
   readonly flag: number;
   readonly bornAtMs: number;
   /** `bornHost` has the form `address:port`. */
-  readonly extensions: Extensions;
+  readonly extensions: Readonly<Extensions>;
   /** Set for a delayed or half message. See `pendingIdOf`. */
   readonly pendingNumber?: number | undefined;
 }
@@ -59,11 +62,15 @@ export function recordOf(message: IncomingMessage): Buffer {
     dedupKey: undefined,
     bornAtMs: Math.min(bornAtMs, LIMITS.timeMs),
   };
+  const isUsual = flag === 0 && recordId === messageId;
+  if (isUsual && extensions === usual.extensions) return encodeRecord(header, body, usual.text);
   const all: Extensions = {
     byQueue: message.pendingNumber === undefined || undefined,
     flag: flag || undefined,
     messageId: recordId === messageId ? undefined : messageId,
     ...extensions,
   };
-  return encodeRecord(header, body, encodeExtensions(all));
+  const text = encodeExtensions(all);
+  if (isUsual) usual = { extensions, text };
+  return encodeRecord(header, body, text);
 }

@@ -82,8 +82,9 @@ export class BrokerGroupProducer implements QueueSenderHost {
   }
 
   enqueue(queue: TargetQueue, send: PendingSend): void {
-    const sender = this.#senders.get(keyOf(queue)) ?? new QueueSender(queue, this, this.#routes);
-    this.#senders.set(keyOf(queue), sender);
+    const key = keyOf(queue);
+    let sender = this.#senders.get(key);
+    if (sender === undefined) this.#senders.set(key, (sender = new QueueSender(queue, this, this.#routes)));
     sender.enqueue(send);
   }
 

@@ -123,7 +123,7 @@ export class QueueSender implements SendOwner {
         count,
         resolvedBelow: oldest.firstSequence,
         records: Buffer.concat(requests.map(({ records }) => records)),
-        delays: requests.flatMap(delayOf),
+        delays: requests[0]?.schedule === null ? [] : requests.flatMap(delayOf),
         half: requests.some(({ schedule }) => schedule === "transaction"),
         classicGroup: requests[0]?.classicGroup,
         allOrNone: count > sends.length || undefined,

@@ -21,6 +21,8 @@ export class SendTranslator {
   readonly #context: RemotingContext;
   #idPrefix: string | undefined;
   #ids = 0;
+  /** Sends arrive in runs from one connection, and `recordOf` encodes the same extensions only once. */
+  #last = { peer: "", extensions: {} };
 
   constructor(context: RemotingContext) {
     this.#context = context;
@@ -33,9 +35,7 @@ export class SendTranslator {
     const messages = messagesOf(send, body);
     const { schedule, classicGroup, firstCheckMs } = this.#scheduleOf(send, messages);
     const pendingNumber = schedule === null ? undefined : Math.floor(random.fraction() * PENDING_NUMBERS);
-    const extensions: Extensions = { bornHost: peer.replace("::ffff:", "") };
-    if (schedule === "transaction") Object.assign(extensions, { transaction: true, producerGroup: classicGroup });
-    else if (schedule?.by?.$case === "atMs") extensions.deliverAtMs = schedule.by.value;
+    const extensions = this.#extensionsOf(peer, { schedule, classicGroup });
     const queueId = send.queueId < 0 ? Math.floor(random.fraction() * target.queues) : send.queueId;
     const messageIds: string[] = [];
     const parts = messages.map(({ properties, body: own, flag }) => {
@@ -72,6 +72,13 @@ export class SendTranslator {
       scheduleOf(each.properties, producerGroup, wallMs).schedule !== null;
     if (schedule.schedule === null && !messages.some(isScheduled)) return schedule;
     throw invalid("a delayed or transactional message must be sent alone, not in a batch");
+  }
+
+  #extensionsOf(peer: string, { schedule, classicGroup }: Schedule): Extensions {
+    if (peer !== this.#last.peer) this.#last = { peer, extensions: { bornHost: peer.replace("::ffff:", "") } };
+    const { extensions } = this.#last;
+    if (schedule === "transaction") return { ...extensions, transaction: true, producerGroup: classicGroup };
+    return schedule?.by?.$case === "atMs" ? { ...extensions, deliverAtMs: schedule.by.value } : extensions;
   }
 
   /** These ids have the form of Java's. They are consecutive, so that many share one record of the index. */
