@@ -111,8 +111,8 @@ describe("a store that an earlier version wrote", () => {
     expect([retryOffset, delivery.firstOffset, delivery.attempt]).to.deep.equal([0, 0, 4]);
     // A resize needs every member to answer, and the fixture has a slave.
     await admin.removeNode({ nodeId: "n1" });
-    const refusal = await failureOf(admin.resizeTopic({ topic: CLASSIC.topic, queues: 2 }));
-    expect(refusal.message).to.contain("reorder");
+    const refusal = await failureOf(admin.updateTopic({ topic: CLASSIC.topic, readQueues: 2, writeQueues: 2 }));
+    expect(refusal.message).to.contain("choose their own queues");
   });
 
   it("is described by ordo store verify --json with the keys that scripts read", async () => {

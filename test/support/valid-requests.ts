@@ -89,7 +89,16 @@ function ourFields(address, leaderId, serial) {
     records: Buffer.concat([recordOf(`e-${serial}`, { orderKey: "o" }), recordOf(`f-${serial}`, { dedupKey: "f" })]),
   };
   const subscriptions = [{ topic: "fuzz", filter: { tags: "t", sql: "" }, version: serial }];
-  const member = { clientId: "me", subscriptions, push: true, start: "from_last", language: "GO", address };
+  const member = {
+    clientId: "me",
+    subscriptions,
+    push: true,
+    start: "from_last",
+    language: "GO",
+    version: 1,
+    address,
+    broadcasting: serial % 7 === 0,
+  };
   const puller = { group: "pullers", topic: serial % 3 ? "fuzz" : "", client: { clientId: "me", connectionId: "c" } };
   const locks = { group: "pullers", clientId: "me", queues: ["fuzz", ""].map((topic) => ({ topic, queueId: 0 })) };
   const special = {
