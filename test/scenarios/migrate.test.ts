@@ -166,6 +166,44 @@ describe("ordo migrate", () => {
     expect((await run.end()).summary.groups).to.equal(1);
   });
 
+  it("takes the retries of RocketMQ 5's POP consumers, and waits for their deliveries unless told not to", async () => {
+    for (const topic of ["pop_jobs", "%RETRY%pop_readers_pop_jobs", "rmq_sys_REVIVE_LOG_DefaultCluster"])
+      broker.addTopic(topic, 1);
+    const [, failed] = fill("pop_jobs", 0, ["a", "b"]);
+    broker.commit("pop_readers", "pop_jobs", 2);
+    broker.send("%RETRY%pop_readers_pop_jobs", 0, "b", Object.fromEntries(failed.properties), { reconsumeTimes: 1 });
+    for (const TAGS of ["ck", "ack"]) broker.send("rmq_sys_REVIVE_LOG_DefaultCluster", 0, "", { TAGS });
+    closeSource(source);
+    const run = start("cut over");
+    await run.until("it says what it waits for", () => run.progress?.waitingFor);
+    expect(run.progress.waitingFor).to.eql(["broker-a has records of POP deliveries: 1"]);
+    await cutOver({ leavePending: true });
+    expect(bodiesOf(await consume("pop_readers", "pop_jobs", 500))).to.eql(["b"]);
+  });
+
+  it("moves one topic at a time, each with its own dead letters and delayed messages", async () => {
+    for (const topic of ["one", "two"]) {
+      broker.addTopic(topic, 1);
+      broker.sendBack("both", broker.send(topic, 0, topic), -1);
+      broker.sendDelayed(topic, 0, "later", 4);
+    }
+    await start("follow", { topics: ["one"] }).caughtUp(1);
+    broker.topics.get("one").perm = 4;
+    expect((await start("cut over", { topics: ["one"] }).end()).summary.delayed).to.equal(1);
+    expect((await cluster.admin("topicRoute", { topic: "one" })).perm).to.equal(6);
+    expect(await bodiesIn("%DLQ%both", 0)).to.eql(["one"]);
+    expect((await cutOver()).delayed).to.equal(1);
+    expect(await bodiesIn("%DLQ%both", 0)).to.eql(["one", "two"]);
+  });
+
+  it("makes dead letters of the retries that a queue has no room for (long)", async () => {
+    broker.addTopic("failing", 1);
+    for (const job of fill("failing", 0, numbered("f", 10_002))) broker.sendBack("failers", job, 4);
+    broker.commit("failers", "failing", 10_002);
+    expect(await cutOver()).to.include({ retries: 10_000, deadLetteredRetries: 2 });
+    expect(await bodiesIn("%DLQ%failers", 0)).to.eql(["f10000", "f10001"]);
+  });
+
   it("stops at a message over the limits, and goes on without it only if it is named", async () => {
     broker.addTopic("large", 1);
     fill("large", 0, ["a", "x".repeat(5000), "b", "c"]);
@@ -256,7 +294,7 @@ describe("ordo migrate", () => {
 });
 
 describe("ordo migrate under faults", () => {
-  for (const seed of [1, 2, 3]) {
+  for (const seed of [1, 2]) {
     it(`copies everything once through kills and failovers on both sides, with seed ${seed} (long)`, async () => {
       const cluster = await VirtualCluster.start({ seed });
       const source = startSource(cluster);

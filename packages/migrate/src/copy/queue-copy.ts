@@ -56,7 +56,7 @@ export class QueueCopy {
 
   /** Copies up to the end of `bounds`. It reads the next batch while the last one is being stored. */
   async copy(): Promise<void> {
-    if (this.backlog === 0) return;
+    if (this.bounds.end <= this.next) return;
     const { source, translator, warn } = this.#context;
     const { end } = this.bounds;
     let batch: Buffer[] = [];
@@ -86,6 +86,7 @@ export class QueueCopy {
         if (batch.push(record) === LIMITS.batchMessages || bytes >= LIMITS.batchBytes) await store(expected);
       }
     }
+    if (copyOffset > 0) missing += end - expected;
     await store(end);
     await storing;
     if (missing > 0)

@@ -97,7 +97,7 @@ async function placeAmong(letters: DeadLetterTopic, host: string, offsets: Offse
 }
 
 async function setPlace(
-  { target }: MigrationContext,
+  { target, journal }: MigrationContext,
   host: string,
   group: string,
   topic: string,
@@ -114,6 +114,7 @@ async function setPlace(
       offsets: from === 0 ? places : [],
       retries: passed.slice(from, from + MAX_RETRIES.queue),
       replacesRetries: from === 0,
+      sessionId: journal.sessionOn(host).id,
     };
     await target.call(host, BrokerDefinition.methods.importProgress, (header) => ({ header, ...request }));
   }
