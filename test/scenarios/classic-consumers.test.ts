@@ -43,10 +43,16 @@ describe("classic consumers", () => {
       write: (frame) => void to().receive({ ...decodeFrame(Buffer.concat(frame)), ...caller }),
       close: () => to().close(),
     });
-    const server = new Connection(clock, channel(() => client), (request, from) =>
-      node.remoting.serve(request, from, () => ({ accessKey: "app", allows, check })),
+    const server = new Connection(
+      clock,
+      channel(() => client),
+      (request, from) => node.remoting.serve(request, from, () => ({ accessKey: "app", allows, check })),
     );
-    const client = new Connection(clock, channel(() => server), () => Promise.resolve(null));
+    const client = new Connection(
+      clock,
+      channel(() => server),
+      () => Promise.resolve(null),
+    );
     node.remoting.add(server);
     const peer = connectRemoting(cluster, node);
     peer.close();
@@ -87,6 +93,16 @@ describe("classic consumers", () => {
         await one.peer.nextRequest(REQUEST.notifyConsumerIdsChanged, 100);
         expect(await one.members()).to.deep.equal([one.clientId]);
       }
+    });
+
+    it("are not asked to divide the queues before their heartbeat is answered", async () => {
+      await member(follower, { clientId: "earlier" });
+      const { peer, clientId } = consumerAt(follower);
+      const body = { clientID: clientId, consumerDataSet: [consumerAt(leader).data()] };
+      const { clock } = peer.process.environment;
+      const noticed = new Promise((resolve) => (peer.onRequest = () => (resolve(clock.now()), null)));
+      const answered = peer.start(REQUEST.heartbeat, {}, body).then(() => clock.now());
+      expect(await cluster.run(noticed)).to.be.at.least(await cluster.run(answered));
     });
 
     it("stay when a connection that they have moved from closes", async () => {
@@ -143,6 +159,7 @@ describe("classic consumers", () => {
       expect(await fresh.pull(0)).to.deep.include({ next: 3, bodies: ["2"] });
       expect(await fresh.pull(2)).to.include({ code: RESPONSE.pullRetryImmediately, next: 3 });
       expect((await fresh.pull(0, { subVersion: 2 })).code).to.equal(RESPONSE.subscriptionNotLatest);
+      expect((await fresh.pull(0, { subVersion: 2, expressionType: "TAG" })).bodies).to.deep.equal(["1", "2", "0"]);
       const { consumer: go } = directly(follower, { language: "GO" });
       const misnamed = { sysFlag: HAS_FILTER, subscription: "n > 1", expressionType: "TAG" };
       expect((await go.pull(0, misnamed)).bodies).to.deep.equal(["2"]);
@@ -153,7 +170,8 @@ describe("classic consumers", () => {
       const lite = consumerAt(follower);
       const own = { sysFlag: HAS_FILTER | 16, subscription: "paid || lost", subVersion: 0 };
       expect((await lite.pull(0, own, REQUEST.litePullMessage)).bodies).to.deep.equal(["a"]);
-      for (const commitOffset of [2, 1, -1]) lite.peer.notify(REQUEST.updateConsumerOffset, lite.queue({ commitOffset }));
+      for (const commitOffset of [2, 1, -1])
+        lite.peer.notify(REQUEST.updateConsumerOffset, lite.queue({ commitOffset }));
       expect(await lite.offset()).to.equal(1);
     });
 
@@ -172,7 +190,11 @@ describe("classic consumers", () => {
       await direct.consumer.heartbeat();
       await send("a");
       direct.congested = true;
-      expect(await direct.consumer.pull(0)).to.deep.include({ code: RESPONSE.pullRetryImmediately, next: 0, bodies: [] });
+      expect(await direct.consumer.pull(0)).to.deep.include({
+        code: RESPONSE.pullRetryImmediately,
+        next: 0,
+        bodies: [],
+      });
     });
 
     it("stop at a message that no classic client can read, until it is made a dead letter", async () => {
@@ -180,7 +202,7 @@ describe("classic consumers", () => {
       await send("a", { body: "b", properties: { long: "x".repeat(32_000) } }, "c");
       expect(await consumer.pull(0)).to.deep.include({ next: 1, bodies: ["a"] });
       expect((await consumer.pull(1)).remark).to.match(/no classic client can read message/);
-      await cluster.admin("skipMessage", { group, topic, brokerName: "shop", queueId: 0, offset: 1 });
+      await cluster.admin("deadLetter", { group, topic, queueId: 0, offset: 1 });
       expect((await consumer.pull(1)).bodies).to.deep.equal(["c"]);
     });
   });
@@ -234,7 +256,9 @@ describe("classic consumers", () => {
         expect(message).to.include({ topic: consumer.retryTopic, queueOffset: failures - 1, reconsumeTimes: failures });
         expect(message.properties.get("RETRY_TOPIC")).to.equal(topic);
         expect(message.properties.get("UNIQ_KEY")).to.equal(original.properties.get("UNIQ_KEY"));
-        expect(Number.parseInt(message.properties.get("ORIGIN_MESSAGE_ID").slice(16), 16)).to.equal(original.physicalOffset);
+        expect(Number.parseInt(message.properties.get("ORIGIN_MESSAGE_ID").slice(16), 16)).to.equal(
+          original.physicalOffset,
+        );
       }
       await consumer.sendBack(message, limit);
       const auditor = await member(leader, { group: `audit${tests}`, topic: `%DLQ%${group}` });
@@ -293,7 +317,10 @@ describe("classic consumers", () => {
         direct.denied = [group];
         const { peer } = direct.consumer;
         const calls = [REQUEST.queryConsumerOffset, REQUEST.getConsumerListByGroup].map((code) =>
-          peer.start(code, direct.consumer.queue(), undefined, 100).then((reply) => reply.code, () => "none"),
+          peer.start(code, direct.consumer.queue(), undefined, 100).then(
+            (reply) => reply.code,
+            () => "none",
+          ),
         );
         return cluster.run(Promise.all(calls));
       };

@@ -27,6 +27,23 @@ export class GroupWatcher {
     else void this.#watch();
   }
 
+  /**
+   * Holds the notices of changed members back until `heartbeat` has been answered. A client that takes queues sooner asks
+   * for offsets that its consumer group has yet to get, and Java leaves out the heartbeat that its next pulls need.
+   */
+  async during<T>(session: Session, heartbeat: () => Promise<T>): Promise<T> {
+    session.heartbeats++;
+    try {
+      return await heartbeat();
+    } finally {
+      this.#context.clock.defer(() => {
+        if (--session.heartbeats > 0) return;
+        for (const group of session.untold) this.#notifyMembersChanged(session, group);
+        session.untold.clear();
+      });
+    }
+  }
+
   async #watch(): Promise<void> {
     const { clock, cluster, log } = this.#context;
     let after: WatchCursor | undefined;
@@ -50,8 +67,9 @@ export class GroupWatcher {
     this.#running = false;
   }
 
-  #notifyMembersChanged({ client: { connection, principal } }: Session, group: string): void {
-    if (principal.allows(toJoin(group)))
+  #notifyMembersChanged({ client: { connection, principal }, heartbeats, untold }: Session, group: string): void {
+    if (heartbeats > 0) untold.add(group);
+    else if (principal.allows(toJoin(group)))
       connection.notify({ code: REQUEST.notifyConsumerIdsChanged, fields: { consumerGroup: group } });
   }
 

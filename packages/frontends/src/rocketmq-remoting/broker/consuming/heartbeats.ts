@@ -55,7 +55,9 @@ async function heartbeat(context: ConsumingContext, call: Call): Promise<Reply> 
   client.producerGroups.clear();
   for (const { groupName } of producerDataSet) client.producerGroups.add(groupName);
   client.consumerGroups.clear();
-  const joins = Promise.all(consumerDataSet.map((consumer) => join(context, session, consumer)));
+  const joins = context.watcher.during(session, () =>
+    Promise.all(consumerDataSet.map((consumer) => join(context, session, consumer))),
+  );
   clients.notifyHeartbeat(client);
   const problems = await answerWithin(clock, PATIENCE_MS.other, joins);
   return { remark: problems.flat()[0] };

@@ -44,7 +44,10 @@ async function pull(context: ConsumingContext, call: Call): Promise<Reply | null
   };
   const correction = commitOffset === undefined ? await correctGuess(context, session, request) : null;
   if (correction !== null) return correction;
-  const reply = await poll(context, session, request, untilMs);
+  let reply = await poll(context, session, request, untilMs);
+  // Java gives its filter a new version at every rebalance, and may not tell of it for 30 s. Clients check tags again.
+  if (reply.outcome === "filter_outdated" && command.fields.get("expressionType") === "TAG")
+    reply = await poll(context, session, { ...request, filter: { tags: "", sql: "" } }, untilMs);
   if (connection.closed) return null;
   // The caller may have lost its rights while it waited.
   principal.check(toConsumeQueue(command));

@@ -16,6 +16,10 @@ export class Session {
   readonly client: RemoteClient;
   /** The client id under which the connection's heartbeats have joined each consumer group. */
   readonly joined: Map<string, string> = new Map();
+  /** The heartbeats that have yet to be answered. */
+  heartbeats = 0;
+  /** The consumer groups of whose changed members the client is told once they have been. */
+  readonly untold: Set<string> = new Set();
   /** The consumer groups of whose changes the client is told. A client that has reconnected pulls before it joins. */
   readonly #followed = new Set<string>();
   readonly #placedQueues = new Set<string>();
