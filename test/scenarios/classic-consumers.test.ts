@@ -175,6 +175,17 @@ describe("classic consumers", () => {
       expect(await lite.offset()).to.equal(1);
     });
 
+    it("of a broadcasting consumer or a tool leave no subscription that would hold messages", async () => {
+      await send({ body: "a", tag: "paid" }, { body: "b", tag: "sent" });
+      const broadcasting = consumerAt(follower);
+      await broadcasting.heartbeat({ subString: "sent" }, { messageModel: "BROADCASTING" });
+      expect((await broadcasting.pull(0)).bodies).to.deep.equal(["b"]);
+      const tool = consumerAt(follower, { group: "TOOLS_CONSUMER" });
+      expect((await tool.pull(0, { sysFlag: HAS_FILTER, subscription: "*" })).bodies).to.deep.equal(["a", "b"]);
+      const { subscribers } = await cluster.run(follower.clusterApi.ownBrokerGroup.getTopicStatus({ topic }, Infinity));
+      expect(subscribers).to.deep.equal([]);
+    });
+
     it("send a client that has no offset, or has guessed one, to its consumer group's", async () => {
       const consumer = await member();
       await send("a", "b", "c");
@@ -286,6 +297,24 @@ describe("classic consumers", () => {
       const invented = { properties: new Map(), body: Buffer.from("d") };
       expect((await consumer.sendToRetryTopic(invented, 1, 16)).remark).to.match(/takes only a message that/);
     });
+  });
+
+  it("a plain send that goes to another broker group retries the message where it is stored", async () => {
+    const pair = await VirtualCluster.start({ nodes: 1 });
+    const [other] = await pair.startGroup("depot", 1);
+    await pair.createTopic(topic, { queues: 1, order: "normal" });
+    const [home, elsewhere] = [pair.nodes[0], other].map(
+      (node) => new ClassicConsumer(connectRemoting(pair, node), { group, topic }),
+    );
+    for (const [body, consumer] of Object.entries({ home, elsewhere })) {
+      await consumer.heartbeat();
+      const fields = { a: "shop", b: topic, c: "TBW102", d: 4, e: 0, f: 0, g: 1, h: 0, i: "" };
+      await consumer.peer.ok(REQUEST.sendMessageV2, fields, Buffer.from(body));
+    }
+    const [message] = (await home.pull(0)).messages;
+    expect((await elsewhere.sendToRetryTopic(message, 1, 16)).code).to.equal(0);
+    expect((await home.pullRetries(0)).bodies).to.deep.equal(["home"]);
+    expect((await elsewhere.pullRetries(0, { sysFlag: 0 })).code).to.equal(RESPONSE.pullNotFound);
   });
 
   describe("access", () => {

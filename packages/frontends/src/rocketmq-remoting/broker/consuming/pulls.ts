@@ -14,6 +14,9 @@ const PULL_FLAG = { commit: 1, mayWait: 2, hasFilter: 4 } as const;
 /** Clients give up on a pull after 30 s. */
 const MAX = { messages: 1024, bytes: 1024 * 1024, waitMs: 20_000, holdMs: 8000 } as const;
 
+/** RocketMQ's tools read under this name, which every broker knows without its being created. */
+const TOOLS_GROUP = "TOOLS_CONSUMER";
+
 type Request = Omit<PullRequest, "header" | "waitMs">;
 type Bounds = Pick<PullReply, "start" | "end">;
 
@@ -34,6 +37,7 @@ async function pull(context: ConsumingContext, call: Call): Promise<Reply | null
   if (!hasFilter || (flags & PULL_FLAG.commit) !== 0) watcher.follow(session, queue.group);
   const request: Request = {
     ...queue,
+    group: queue.group === TOOLS_GROUP && hasFilter && queue.topic !== "" ? "" : queue.group,
     offset,
     client: refOf(context, session.client),
     filter: hasFilter && queue.topic !== "" ? await ownFilter(context, command, queue) : undefined,
