@@ -6,6 +6,7 @@ import { CONSUME_BUGS } from "./consume-bugs.js";
 import { EMIT_BUGS } from "./emit-bugs.js";
 import { PRODUCE_BUGS } from "./produce-bugs.js";
 import { RAFT_BUGS } from "./raft-bugs.js";
+import { REMOTING_BUGS } from "./remoting-bugs.js";
 import { RESIZE_BUGS } from "./resize-bugs.js";
 import { SCHEDULED_BUGS } from "./scheduled-bugs.js";
 import { STORAGE_BUGS } from "./storage-bugs.js";
@@ -20,4 +21,5 @@ export const BUGS: readonly Bug[] = [
   ...RESIZE_BUGS,
   ...EMIT_BUGS,
   ...CONDITIONAL_BUGS,
+  ...REMOTING_BUGS,
 ];

@@ -14,8 +14,8 @@ import { Forwarder, type RemotingNetwork } from "./forwarder.js";
 import { ClassicProducer, type LocalTransactions } from "./producer.js";
 
 /** The mean interval of each kind of action. */
-const EVERY_MS = { send: 200, burst: 600, transaction: 300, disconnect: 4000, audit: 400 } as const;
-const MAX_BURST = 8;
+const EVERY_MS = { send: 200, burst: 150, transaction: 300, disconnect: 4000, audit: 400 } as const;
+const MAX_BURST = 3;
 const [ORDERED_TOPIC, UNORDERED_TOPIC] = TOPICS;
 
 export class RemotingWorkload {
