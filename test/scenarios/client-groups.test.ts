@@ -140,6 +140,7 @@ describe("a client-assigned consumer group", () => {
     for (const each of [a, b]) await each.unlock(1);
     expect([await a.lock(0, 7), await b.lock(0, 1)]).to.deep.equal([[0], [1]]);
     await b.unlock(0);
+    await clientOf("a", { group, connectionId: "an earlier one" }).unlock(0);
     expect([await b.commit(5), (await b.pull(0)).messages]).to.deep.equal([false, []]);
     await a.call("leave", { closedConnectionId: "a-1" });
     await cluster.pass(2000);

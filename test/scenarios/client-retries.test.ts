@@ -164,6 +164,8 @@ describe("the retries of a client-assigned consumer group", () => {
     for (const fields of [place(5), retries(0), place(4), retries(1, 2), retries(1, 2)])
       await client.call("importProgress", fields);
     expect((await failureOf(client.call("importProgress", place(7)))).message).to.contain("from 0 to before 6");
+    const late = await failureOf(client.call("importProgress", { ...place(0), sessionId: "ended" }));
+    expect(late).to.include({ code: "SESSION_EXPIRED" });
     await client.heartbeat({ start: "from_last" });
     expect(await client.pull(6)).to.include({ outcome: "moved", nextOffset: 4 });
     expect(attempts((await client.pull(0, RETRY)).messages)).to.deep.equal(["1#5", "2#5"]);

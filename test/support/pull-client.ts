@@ -23,6 +23,8 @@ export async function pullClientsAt(cluster, brokerName = "shop") {
     const { group = "billing", topic = "orders", connectionId = `${clientId}-1` } = subject;
     const usual = {
       Heartbeat: { connectionId },
+      LockQueues: { connectionId },
+      UnlockQueues: { connectionId },
       Pull: { maxMessages: 32, maxBytes: 0, waitMs: 0, filterVersion: 0 },
       SendBack: { earlierFailures: 0, delayLevel: 0, deadLetter: false },
       ImportProgress: { offsets: [], retries: [], replacesRetries: false },

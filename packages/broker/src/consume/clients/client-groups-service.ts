@@ -144,6 +144,7 @@ export class ClientGroupsService implements LeadershipListener {
     const { group, clientId, queues } = request;
     const { state } = this.#leader.leadership;
     checkId("client id", clientId);
+    if (request.connectionId !== undefined) checkId("connection id", request.connectionId);
     if (queues.length > MAX_LOCKED_QUEUES)
       throw new OrdoError("LIMIT_EXCEEDED", `a call locks at most ${MAX_LOCKED_QUEUES} queues`);
     const unknown = queues.filter((queue) => viewOf(state, { group, ...queue }) === undefined);
@@ -177,6 +178,8 @@ export class ClientGroupsService implements LeadershipListener {
       throw invalid("a pending retry has failed at least once, and is due at a possible time");
     this.#requireTopic(topic);
     await this.#assignments.ensure(request, "from_first", true);
+    if (request.sessionId !== undefined && !leadership.state.producers.has(request.sessionId))
+      throw new OrdoError("SESSION_EXPIRED", "the producer's session has expired");
     await leadership.commit({ $case: "setProgress", value: { group, topic, offsets, retries, replacesRetries } });
     return {};
   }

@@ -14,6 +14,8 @@ export class Locks {
   readonly #leader: LeaderContext;
   readonly #beganAtMs: number;
   readonly #renewedAtMs = new WeakMap<ClientQueue, number>();
+  /** The connection of the holder's last lock call to this leader. */
+  readonly #lockedOn = new WeakMap<ClientQueue, string | undefined>();
   /** The queues with a change of holder that is proposed and not applied. Calls about them wait for it. */
   readonly #changing = new WeakSet<ClientQueue>();
 
@@ -27,7 +29,9 @@ export class Locks {
     const { clientId } = request;
     await this.#whenSettled(request, (view) => {
       const { lockHolder } = view.client;
-      if (lockHolder !== clientId) return lockHolder === "" || this.#hasRunOut(view) ? clientId : null;
+      if (lockHolder !== clientId && lockHolder !== "" && !this.#hasRunOut(view)) return null;
+      this.#lockedOn.set(view.client, request.connectionId);
+      if (lockHolder !== clientId) return clientId;
       this.#renewedAtMs.set(view.client, this.#leader.context.clock.now());
       return null;
     });
@@ -35,8 +39,11 @@ export class Locks {
     return held.map(({ ref: { topic, queueId } }) => ({ topic, queueId }));
   }
 
+  /** A node that was cut off can pass on an unlock after its client has moved, and has locked the queue again. */
   unlock(request: Request): Promise<void> {
-    return this.#whenSettled(request, ({ client }) => (client.lockHolder === request.clientId ? "" : null));
+    const { clientId, connectionId } = request;
+    const isLate = (client: ClientQueue): boolean => (this.#lockedOn.get(client) ?? connectionId) !== connectionId;
+    return this.#whenSettled(request, ({ client }) => (client.lockHolder === clientId && !isLate(client) ? "" : null));
   }
 
   /** Releases the consumer group's locks that have run out. */
