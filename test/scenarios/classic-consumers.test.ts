@@ -286,8 +286,10 @@ describe("classic consumers", () => {
         await consumer.peer.ok(REQUEST.sendMessageV2, fields, Buffer.from(body));
       }
       const [, second, third] = (await consumer.pull(0)).messages;
-      expect((await consumer.sendToRetryTopic(second, 1, 16)).code).to.equal(0);
-      expect((await consumer.sendToRetryTopic(third, 2, 2)).code).to.equal(0);
+      expect((await consumer.sendToRetryTopic(second, 1, 1, 3)).code, "a concurrent consumer's first failure").to.equal(
+        0,
+      );
+      expect((await consumer.sendToRetryTopic(third, 1, 1, 4)).code, "an orderly consumer's second").to.equal(0);
       const retries = await consumer.pullRetries(0);
       expect(retries.bodies).to.deep.equal(["b"]);
       const own = { topic: `%DLQ%${group}`, sysFlag: HAS_FILTER, subscription: "*" };

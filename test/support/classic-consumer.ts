@@ -69,8 +69,8 @@ export class ClassicConsumer {
   }
 
   /** What a client does when `sendBack` has failed. */
-  sendToRetryTopic({ properties, body }, reconsumeTimes, maxReconsumeTimes) {
-    const i = encodeProperties(new Map([...properties, ["DELAY", "1"]]));
+  sendToRetryTopic({ properties, body }, reconsumeTimes, maxReconsumeTimes, delayLevel = 1) {
+    const i = encodeProperties(new Map([...properties, ["DELAY", `${delayLevel}`]]));
     const usual = { a: "CLIENT_INNER_PRODUCER", b: this.retryTopic, c: "TBW102", d: 4, e: 0, f: 0, g: 1, h: 0 };
     return this.peer.call(REQUEST.sendMessageV2, { ...usual, i, j: reconsumeTimes, l: maxReconsumeTimes }, body);
   }

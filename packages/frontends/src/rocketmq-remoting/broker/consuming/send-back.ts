@@ -1,5 +1,5 @@
 /** Serves the two ways in which a consumer returns a message that has failed. Neither stores a copy. */
-import { invalid, OrdoError, quoted, type SendBackRequest } from "@ordomq/protocol";
+import { invalid, OrdoError, quoted, RETRY_DEFAULTS, type SendBackRequest } from "@ordomq/protocol";
 import { integerField, offsetIdOf, type Reply, REQUEST, textField } from "@ordomq/rocketmq";
 import type { Call, Service } from "../../handler.js";
 import type { RemotingContext } from "../context.js";
@@ -11,6 +11,7 @@ import { refOf } from "./sessions.js";
 const MAX_INT32 = 2 ** 31 - 1;
 
 type Place = Pick<SendBackRequest, "topic" | "queueId" | "offset">;
+type Failure = Pick<SendBackRequest, "earlierFailures" | "delayLevel" | "deadLetter" | "maxRetries">;
 
 export interface RetrySend {
   readonly topic: string;
@@ -57,16 +58,21 @@ export async function sendToRetryTopic(context: RemotingContext, call: Call, sen
       "MESSAGE_NOT_FOUND",
       "the message is of a deleted topic, or of another consumer group's retries",
     );
-  const maxRetries = countOf(send.maxReconsumeTimes ?? -1);
-  const failure = {
-    earlierFailures: countOf(send.reconsumeTimes - 1) ?? 0,
-    delayLevel: countOf(Number.parseInt(send.properties.get("DELAY") ?? "", 10)) ?? 0,
-    deadLetter: maxRetries !== undefined && send.reconsumeTimes >= maxRetries,
-    maxRetries,
-  };
   const host = brokerName === config.brokerName ? cluster.ownBrokerGroup : await cluster.brokerGroup(brokerName);
-  await host.sendBack({ group, topic, queueId, offset, client, ...failure }, deadlineAtMs);
+  await host.sendBack({ group, topic, queueId, offset, client, ...failureOf(send) }, deadlineAtMs);
   return { fields: { msgId: offsetIdOf(await messages.storeHost(), physicalOffset), queueId: 0, queueOffset: 0 } };
+}
+
+/**
+ * A client sends the number of failures with this one, and a delay level of 3 plus the number without it. Only the
+ * orderly consumer of Java 4 sends the number without it, which its delay level therefore gives away.
+ */
+function failureOf({ properties, reconsumeTimes, maxReconsumeTimes = -1 }: RetrySend): Failure {
+  const delayLevel = countOf(Number.parseInt(properties.get("DELAY") ?? "", 10)) ?? 0;
+  const countsThisOne = delayLevel !== RETRY_DEFAULTS.firstRetryLevel + reconsumeTimes;
+  const earlierFailures = countOf(reconsumeTimes - Number(countsThisOne)) ?? 0;
+  const maxRetries = countOf(maxReconsumeTimes);
+  return { earlierFailures, delayLevel, deadLetter: earlierFailures >= (maxRetries ?? Infinity), maxRetries };
 }
 
 async function sendBack(context: RemotingContext, call: Call): Promise<Reply> {
