@@ -277,6 +277,26 @@ describe("ordo migrate", () => {
     expect(await bodiesIn("late", 0)).to.eql(["a", "b"]);
   });
 
+  it("lets no late call of an earlier run take a consumer group back", async () => {
+    broker.addTopic("undone", 1);
+    fill("undone", 0, ["a"]);
+    broker.commit("undoers", "undone", 0);
+    closeSource(source);
+    const { process } = start("cut over");
+    let deliver;
+    const undo = cluster.tamper(({ from, to, message }) => {
+      if (from === process.name && message.replacesRetries) deliver ??= (process.freeze(), cluster.block(from, to));
+      return null;
+    });
+    await cluster.until("the place is on its way", () => deliver);
+    undo();
+    broker.commit("undoers", "undone", 1);
+    await cutOver();
+    deliver();
+    await cluster.pass(100);
+    expect(await consume("undoers", "undone", 500)).to.eql([]);
+  });
+
   it("refuses to complete a cut-over if RocketMQ has taken a message since it began", async () => {
     broker.addTopic("reopened", 1);
     closeSource(source);
