@@ -379,9 +379,23 @@ describe("classic consumers", () => {
       one.peer.close();
       await cluster.pass(100);
       expect(await two.lock([topic, one.retryTopic])).to.deep.equal([]);
-      await two.peer.ok(REQUEST.unlockBatchQueues, {}, one.locks());
+      const reconnected = consumerAt(follower);
+      expect(await reconnected.lock()).to.deep.equal([topic]);
+      await reconnected.peer.ok(REQUEST.unlockBatchQueues, {}, reconnected.locks());
       expect(await two.lock()).to.deep.equal([topic]);
       await cluster.startNodes([leader]);
+    });
+
+    it("a late unlock frees no lock that its client has taken again on another connection", async () => {
+      const [old, moved, other] = [
+        await member(follower),
+        await member(leader),
+        await member(leader, { clientId: "b" }),
+      ];
+      await old.lock();
+      await moved.lock();
+      await old.peer.ok(REQUEST.unlockBatchQueues, {}, old.locks());
+      expect(await other.lock()).to.deep.equal([]);
     });
 
     it("a node that is cut off gives no wrong answer, and sends its clients on without their leaving", async () => {

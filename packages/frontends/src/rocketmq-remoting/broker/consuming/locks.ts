@@ -6,6 +6,7 @@ import type { ConsumingContext } from "./consuming-context.js";
 import { answerWithin, HOLD_MS, PATIENCE_MS } from "./deadlines.js";
 import { clientIdSchema } from "./heartbeat-body.js";
 import { groupQueue, keyOf, retryTopic, toConsume, toJoin } from "./names.js";
+import { refOf } from "./sessions.js";
 
 const lockSchema = z.object({
   consumerGroup: z.string(),
@@ -20,11 +21,10 @@ export function lockHandlers(context: ConsumingContext): Service["handlers"] {
   };
 }
 
-async function change(
-  { clock, cluster, config: { brokerName }, queueOrder }: ConsumingContext,
-  { request, principal }: Call,
-  operation: "lockQueues" | "unlockQueues",
-): Promise<Reply> {
+async function change(context: ConsumingContext, call: Call, operation: "lockQueues" | "unlockQueues"): Promise<Reply> {
+  const { clients, clock, cluster, queueOrder } = context;
+  const [{ request, principal }, { brokerName }] = [call, context.config];
+  const { connectionId } = refOf(context, clients.of(call));
   const { consumerGroup: group, clientId, mqSet } = parseBody(lockSchema, request.body);
   const own = mqSet?.filter((queue) => queue.brokerName === brokerName) ?? [];
   principal.check([toJoin(group), ...own.flatMap(({ topic }) => toConsume(group, topic))]);
@@ -32,7 +32,7 @@ async function change(
   const deadlineAtMs = clock.now() + HOLD_MS;
   // An unlock also waits for the last commit, so that the queue's next consumer repeats nothing.
   const changed = queueOrder.run(queues.map(keyOf), () =>
-    cluster.ownBrokerGroup[operation]({ group, clientId, queues }, deadlineAtMs),
+    cluster.ownBrokerGroup[operation]({ group, clientId, connectionId, queues }, deadlineAtMs),
   );
   const { locked } = await answerWithin(clock, PATIENCE_MS.lock, changed);
   const lockOKMQSet = locked.map(({ topic, queueId }) => ({ brokerName, queueId, topic: topic || retryTopic(group) }));
