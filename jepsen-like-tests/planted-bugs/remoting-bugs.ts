@@ -13,8 +13,8 @@ const BUGS: readonly Bug[] = [
   {
     name: "a disconnect releases a classic lock",
     file: "broker/src/consume/clients/locks.ts",
-    right: 'lockHolder === "" ||',
-    wrong: "!this.#leader.leadership.state.clientGroups.get(request.group)?.members.has(lockHolder) ||",
+    right: 'lockHolder !== "" && !this',
+    wrong: "this.#leader.leadership.state.clientGroups.get(request.group)?.members.has(lockHolder) && !this",
   },
   {
     name: "a classic connection's sends overtake each other",
