@@ -64,7 +64,7 @@ async function dial(defer, port) {
   return { next, call, ok, write: (frame) => void socket.write(frame) };
 }
 
-describe("frames recorded from classic clients", () => {
+describe("frames recorded from classic clients (long)", () => {
   const atEnd = cleanups(after);
   const defer = cleanups();
   let admin, port;
