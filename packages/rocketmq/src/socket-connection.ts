@@ -45,13 +45,19 @@ export class RequestBudget {
 
 export interface SocketOptions {
   readonly clock: Clock;
-  readonly budget: RequestBudget;
+  /** A function is asked for each frame. */
+  readonly budget: RequestBudget | (() => RequestBudget);
   readonly onRequest: RequestHandler;
   /** The other end has broken the protocol or a limit, so the connection is closed. */
   readonly onViolation: (problem: string) => void;
   /** The TCP socket beneath a TLS socket. */
   readonly tcp?: Socket;
   readonly maxFrameBytes?: number;
+}
+
+interface Grant {
+  readonly budget: RequestBudget;
+  readonly bytes: number;
 }
 
 export function connectOverSocket(socket: Socket, options: SocketOptions): Connection {
@@ -68,7 +74,7 @@ class SocketChannel implements Channel {
   #unsentBytes = 0;
   #heldBytes = 0;
   /** What has been granted for the next frame. */
-  #grantedBytes = 0;
+  #grant: Grant | null = null;
   #arrival: Timer | null = null;
   #state: "reading" | "waiting" | "scheduled" = "reading";
   /** The other end has sent all that it will. Its one-way requests are still to be read. */
@@ -111,8 +117,10 @@ class SocketChannel implements Channel {
   close(): void {
     const tcp = this.#options.tcp ?? this.#socket;
     this.#flush();
-    if (!tcp.destroyed && !tcp.writableEnded) tcp.resetAndDestroy();
-    this.#socket.destroy();
+    // Node crashes if a reset comes during a shutdown, of which under TLS only the upper socket knows, or if that socket
+    // is destroyed before the reset has ended. It destroys itself then.
+    if (tcp.destroyed || tcp.writableEnded || this.#socket.writableEnded) tcp.destroy();
+    else tcp.resetAndDestroy();
     this.#release(this.#takeGrant());
   }
 
@@ -140,13 +148,14 @@ class SocketChannel implements Channel {
   }
 
   #readFrame(): "read" | "incomplete" | "waits" {
-    const { budget, clock } = this.#options;
+    const { budget: source, clock } = this.#options;
     const bytes = this.#frames.nextBytes;
     if (bytes === null) return "incomplete";
-    if (this.#grantedBytes === 0) {
-      if (this.congested || !budget.acquire(bytes + REQUEST_OVERHEAD_BYTES, this.#heldBytes, this.#schedule))
-        return "waits";
-      this.#heldBytes += this.#grantedBytes = bytes + REQUEST_OVERHEAD_BYTES;
+    if (this.#grant === null) {
+      const grant = { budget: typeof source === "function" ? source() : source, bytes: bytes + REQUEST_OVERHEAD_BYTES };
+      if (this.congested || !grant.budget.acquire(grant.bytes, this.#heldBytes, this.#schedule)) return "waits";
+      this.#grant = grant;
+      this.#heldBytes += grant.bytes;
     }
     const frame = this.#frames.take();
     if (frame === null) {
@@ -160,16 +169,17 @@ class SocketChannel implements Channel {
     return "read";
   }
 
-  #takeGrant(): number {
-    const bytes = this.#grantedBytes;
+  #takeGrant(): Grant | null {
+    const grant = this.#grant;
     this.#arrival?.cancel();
-    [this.#arrival, this.#grantedBytes] = [null, 0];
-    return bytes;
+    this.#arrival = this.#grant = null;
+    return grant;
   }
 
-  #release(bytes: number): void {
-    this.#heldBytes -= bytes;
-    this.#options.budget.release(bytes);
+  #release(grant: Grant | null): void {
+    if (grant === null) return;
+    this.#heldBytes -= grant.bytes;
+    grant.budget.release(grant.bytes);
     this.#schedule();
   }
 

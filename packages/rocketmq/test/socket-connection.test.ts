@@ -1,5 +1,6 @@
 import { once } from "node:events";
 import { connect, createServer } from "node:net";
+import tls from "node:tls";
 import { systemClock } from "@ordomq/runtime";
 import { expect } from "chai";
 import { cleanups, failureOf, until } from "../../../test/support/basics.js";
@@ -60,6 +61,36 @@ describe("a remoting connection over a socket", () => {
     accepted[1].close();
     expect(await failure).to.include({ code: "UNAVAILABLE" });
   });
+
+  for (const [when, prepare] of [
+    ["while its own end is on its way", (socket) => socket.end()],
+    ["while its replies are unread", (socket) => socket.write(Buffer.alloc(20 * MIB))],
+    ["just after its port has dropped it", (socket, tcp) => (socket.write(Buffer.alloc(20 * MIB)), tcp.destroy())],
+  ]) {
+    it(`frees its TCP socket if it is closed under TLS ${when}`, async () => {
+      const [cipher, psk] = [{ ciphers: "PSK+HIGH", maxVersion: "TLSv1.2" }, Buffer.alloc(16, 1)];
+      const secure = new tls.Server({ ...cipher, pskCallback: () => psk });
+      const server = createServer((tcp) => secure.emit("connection", tcp));
+      await once(server.listen(0, "127.0.0.1"), "listening");
+      defer(() => server.close());
+      const login = { pskCallback: () => ({ psk, identity: "a" }), checkServerIdentity() {} };
+      const client = tls.connect(server.address().port, "127.0.0.1", { ...cipher, ...login }).on("error", () => {});
+      defer(() => client.destroy());
+      const [[tcp], [socket]] = await Promise.all([once(server, "connection"), once(secure, "secureConnection")]);
+      const options = {
+        clock: systemClock,
+        budget: new RequestBudget(),
+        onRequest: async () => null,
+        onViolation() {},
+      };
+      const connection = connectOverSocket(socket, { ...options, tcp });
+      const closed = once(tcp, "close");
+      prepare(socket, tcp);
+      await new Promise((resolve) => process.nextTick(resolve));
+      connection.close();
+      expect(await closed).to.deep.equal([false]);
+    });
+  }
 
   it("leaves large requests unread while the budget is used up, and still serves small ones", async () => {
     const answers = [];

@@ -7,6 +7,7 @@ import { type Port, type ServerConnection, type ServerLog, ThrottledLogger } fro
 import type { RemotingServer } from "./remoting-server.js";
 
 const KEEP_ALIVE_MS = 30_000;
+const UNAUTHENTICATED_BYTES = 32 * 1024 * 1024;
 
 interface PortParts {
   readonly authorizer: Authorizer;
@@ -14,13 +15,14 @@ interface PortParts {
   readonly log: ServerLog;
 }
 
-/** The ports share one budget of memory. */
+/** The ports share their budgets of memory. Callers that have yet to log in cannot use up that of the others. */
 export function serveRemoting(
   server: RemotingServer,
   ports: readonly Port[],
   { authorizer, clock, log }: PortParts,
 ): void {
-  const [budget, throttledLog] = [new RequestBudget(), new ThrottledLogger(log)];
+  const budgets = { clients: new RequestBudget(), unauthenticated: new RequestBudget(UNAUTHENTICATED_BYTES) };
+  const throttledLog = new ThrottledLogger(log);
   for (const port of ports) {
     port.serveRemoting((socket, accepted) => {
       const authenticate = (request: Command): Principal => {
@@ -32,7 +34,7 @@ export function serveRemoting(
       accepted.socket.setKeepAlive(true, KEEP_ALIVE_MS);
       const connection = connectOverSocket(socket, {
         clock,
-        budget,
+        budget: () => (accepted.unauthenticated ? budgets.unauthenticated : budgets.clients),
         tcp: accepted.socket,
         onRequest: (request, from) => server.serve(request, from, authenticate),
         onViolation: (problem) =>
