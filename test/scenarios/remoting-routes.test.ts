@@ -1,10 +1,29 @@
 /** Tests what a name server tells RocketMQ's classic clients, in virtual time. */
-import { REQUEST, RESPONSE } from "@ordomq/rocketmq";
+import { decodeFrame, encodeFrame, REQUEST, RESPONSE } from "@ordomq/rocketmq";
 import { expect } from "chai";
+import { REMOTING } from "../../jepsen-like-tests/src/virtual/remoting.js";
 import { connectRemoting } from "../support/remoting.js";
 import { VirtualCluster } from "../support/virtual-cluster.js";
 
 const ORDER = { namespace: "ORDER_TOPIC_CONFIG" };
+
+/**
+ * The write queues that the Go client 2.1.2 takes from a route. It ignores `orderTopicConf`, leaves out a broker group
+ * without id 0, and cuts the route of TBW102 if that has over 4 read queues.
+ */
+async function queuesForGo(cluster, topic) {
+  const frame = Buffer.concat(encodeFrame({ code: REQUEST.getRouteInfoByTopic, fields: { topic } }, 0, 1));
+  frame.write('"GO"  ', frame.indexOf('"JAVA"'));
+  let reply;
+  const listener = { onMessage: (bytes) => (reply = decodeFrame(bytes)), onClose() {} };
+  cluster.spawn("go").environment.network.open("ns0:9876", REMOTING, listener).send(frame);
+  const { queueDatas, brokerDatas } = JSON.parse((await cluster.until("the route comes", () => reply)).body.toString());
+  return queueDatas
+    .filter((each) =>
+      brokerDatas.some(({ brokerName, brokerAddrs }) => brokerName === each.brokerName && brokerAddrs[0]),
+    )
+    .map((each) => `${each.brokerName}:${topic === "TBW102" && each.readQueueNums > 4 ? 4 : each.writeQueueNums}`);
+}
 
 /** Starts a cluster, and connects to its name server. */
 async function start(options) {
@@ -65,6 +84,7 @@ describe("a name server's answers to classic clients, with two broker groups", (
     await cluster.run(cluster.client.producer().send({ topic: "fresh", body: "a" }));
     await cluster.pass(100);
     expect([orderTopicConf, (await route("fresh")).orderTopicConf]).to.deep.equal(["shop:8", "shop:8"]);
+    for (const topic of ["TBW102", "fresh"]) expect(await queuesForGo(cluster, topic)).to.deep.equal(["shop:8"]);
   });
 
   it("keep the read queues that still hold messages after a resize", async () => {
@@ -135,6 +155,8 @@ describe("a name server's answers to classic clients, with two broker groups", (
     const restarted = connectRemoting(cluster, "ns0:9876");
     const routeOf = async (topic) => (await restarted.ok(REQUEST.getRouteInfoByTopic, { topic })).json();
     expect(await routeOf("orders")).to.deep.include({ queueDatas, orderTopicConf });
+    expect(await queuesForGo(cluster, "orders")).to.deep.equal(["depot:2", "shop:2"]);
+    expect(await queuesForGo(cluster, "events")).to.deep.equal(["shop:3"]);
     expect((await routeOf("events")).queueDatas.map(({ brokerName }) => brokerName)).to.deep.equal(["shop"]);
   });
 });

@@ -5,7 +5,7 @@ import { type Command, encodeBody, FRAME_LIMITS, REQUEST, textField } from "@ord
 import type { Handler, Service } from "../handler.js";
 import { brokerGroupsOf, listedBrokerData, masterAddressOf } from "./addresses.js";
 import type { NameServerContext } from "./context.js";
-import { AUTO_CREATE_TOPIC, replyTopicOf, RETRY_PREFIX, routeOf, TRACE_TOPIC } from "./topic-route.js";
+import { AUTO_CREATE_TOPIC, replyTopicOf, RETRY_PREFIX, routeForGo, routeOf, TRACE_TOPIC } from "./topic-route.js";
 
 /** This leaves room in a frame for the header. */
 const MAX_BODY_BYTES = FRAME_LIMITS.bytes - 1024;
@@ -16,7 +16,7 @@ export function lookupService({ table, clock }: NameServerContext): Service {
       [REQUEST.getRouteInfoByTopic]: lookup((request) => {
         const topic = textField(request, "topic");
         const route = routeOf(table, topic, clock.now());
-        if (route !== null) return route;
+        if (route !== null) return request.language === "GO" ? routeForGo(topic, route) : route;
         throw new OrdoError("TOPIC_NOT_FOUND", `no registered broker group has the topic ${quoted(topic)}`);
       }),
       [REQUEST.getBrokerClusterInfo]: lookup(() => clusterInfoOf(table)),

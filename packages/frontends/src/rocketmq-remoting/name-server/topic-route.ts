@@ -1,7 +1,7 @@
 /** Builds the route of a topic as classic clients read it, both for stored topics and for those that RocketMQ implies. */
 import type { ListedBrokerGroup, RouteTable } from "@ordomq/namesrv";
 import { isDeadLetterTopic, PERM, planTopic, type Shard, type Topic } from "@ordomq/protocol";
-import { type BrokerData, brokerGroupsOf, isUp, masterAddressOf, routedBrokerData } from "./addresses.js";
+import { type BrokerData, brokerGroupsOf, isUp, MASTER_ID, masterAddressOf, routedBrokerData } from "./addresses.js";
 
 export const RETRY_PREFIX = "%RETRY%";
 /** A producer that finds no route for its topic uses the route of this one. */
@@ -10,6 +10,8 @@ export const TRACE_TOPIC = "RMQ_SYS_TRACE_TOPIC";
 
 const READ_AND_WRITE = PERM.read + PERM.write;
 const PERM_INHERIT = 1;
+/** Nothing can listen on port 0, so a call to this address fails at once. */
+const NO_ADDRESS = "127.0.0.1:0";
 
 interface QueueData {
   readonly brokerName: string;
@@ -49,7 +51,29 @@ export function routeOf(table: RouteTable, name: string, nowMs: number): TopicRo
 }
 
 /**
- * Given this, every client lists the write queues just as it says. Otherwise they leave out a broker group that has no
+ * The Go client ignores `orderTopicConf` up to its release 2.1.2, so the rest of its route must give the same queues. It
+ * leaves out a broker group that has no id 0, and cuts the queues of TBW102 only if that has many read queues.
+ */
+export function routeForGo(name: string, route: TopicRouteData): TopicRouteData {
+  if (route.orderTopicConf === undefined) return route;
+  const { queueDatas, brokerDatas } = route;
+  if (name === AUTO_CREATE_TOPIC)
+    return { ...route, queueDatas: queueDatas.map((each) => ({ ...each, readQueueNums: 1 })) };
+  const absent = queueDatas
+    .filter(
+      ({ brokerName, writeQueueNums }) =>
+        writeQueueNums > 0 && !brokerDatas.some((each) => each.brokerName === brokerName),
+    )
+    .map(({ brokerName }) => ({
+      cluster: brokerDatas[0]?.cluster ?? "",
+      brokerName,
+      brokerAddrs: { [MASTER_ID]: NO_ADDRESS },
+    }));
+  return { ...route, brokerDatas: [...brokerDatas, ...absent] };
+}
+
+/**
+ * Given this, a client lists the write queues just as it says. Otherwise it leaves out a broker group that has no
  * id 0 or may not be written to, which would move a selector's keys. A topic's shards are sorted by name.
  */
 export function orderTopicConfOf({ shards }: Topic): string {
