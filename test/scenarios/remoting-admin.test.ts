@@ -91,6 +91,18 @@ describe("RocketMQ's admin tools", () => {
       }
     });
 
+    it("deletes it from one and lets sends go on, if that moves no key of a strict topic", async () => {
+      for (const [topic, order, writeQueueNums] of [
+        ["loose", false, 2],
+        ["drained", true, 0],
+      ]) {
+        for (const peer of [shop, stock]) await update(peer, topic, { order });
+        await update(shop, topic, { writeQueueNums });
+        await shop.ok(REQUEST.deleteTopicInBroker, { topic });
+        expect([(await listed(topic)).perm, await shardsOf(topic)]).to.deep.equal([6, ["stock:2/2"]]);
+      }
+    });
+
     for (const [what, writeQueueNums] of [
       ["", 2],
       [", even if that one takes no sends", 0],
@@ -101,7 +113,8 @@ describe("RocketMQ's admin tools", () => {
         for (const brokerName of ["shop", "stock"]) await send(topic, 1, { brokerName, body: brokerName });
         await update(stock, topic, { writeQueueNums });
         for (const _ of range(0, 2)) await shop.ok(REQUEST.deleteTopicInBroker, { topic });
-        expect((await listed(topic)).perm).to.equal(writeQueueNums > 0 ? 6 : 4);
+        // Further sends would go to other queues than the earlier ones of their keys.
+        expect((await listed(topic)).perm).to.equal(4);
         expect(await cluster.bodies(topic)).to.deep.equal(["stock"]);
         for (const peer of [stock, shop]) await peer.ok(REQUEST.deleteTopicInBroker, { topic });
         expect(await listed(topic)).to.equal(undefined);

@@ -8,6 +8,7 @@ import {
   BrokerDefinition,
   OperatorDefinition,
   PERM,
+  shardOf,
   type Topic,
 } from "@ordomq/protocol";
 import {
@@ -54,9 +55,11 @@ export class BrokerGroupChanges {
     const others = newest.shards.filter(({ brokerName }) => brokerName !== this.#brokerName);
     if (others.length === 0) return removeTopic(call, name, revision);
     const rest = { ...newest, shards: others };
+    // The keys of the other hosts would move too, and overtake their unconsumed messages. So sends stop.
+    const movesKeys = newest.order === "strict" && (shardOf(newest, this.#brokerName)?.queues ?? 0) > 0;
     // A topic must have a write queue. If the other hosts have none, its perm keeps them from taking sends instead.
     const topic = others.some(({ queues }) => queues > 0)
-      ? planTopicChange(name, rest, [], {})
+      ? planTopicChange(name, rest, [], { perm: movesKeys ? PERM.read : undefined })
       : planTopicChange(name, rest, [others[0]?.brokerName ?? ""], { writeQueues: 1, perm: PERM.read });
     await changeTopic(call, found, { topic, force: true, allowReorder: true }, { keepHistory: false });
   }
