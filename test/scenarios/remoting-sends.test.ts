@@ -1,4 +1,5 @@
 /** Tests the sends of RocketMQ's classic clients, in virtual time. */
+import { createHook } from "node:async_hooks";
 import { deflateSync } from "node:zlib";
 import { REQUEST, RESPONSE } from "@ordomq/rocketmq";
 import { expect } from "chai";
@@ -73,6 +74,28 @@ describe("a classic producer's sends to a follower", () => {
     ];
     expectAllStored(await settleWithRealWork(cluster, more));
     expect(bodies(await stored("fresh", 7))).to.deep.equal(texts(14));
+  });
+
+  it("are decompressed only a few at a time, since a small request can hold a large body", async () => {
+    await cluster.createTopic("packed", { queues: 1 });
+    const peers = range(0, 24).map((i) => connectRemoting(cluster, cluster.nodes[0], `packer${i}`));
+    for (const each of peers) await send(each, "plain", { topic: "packed" });
+    const [inflating, packed] = [new Map(), deflateSync(Buffer.alloc(300_000))];
+    let most = 0;
+    const countOpen = () => [...inflating.values()].filter((handle) => !handle.isClosed).length;
+    const hook = createHook({
+      init(id, type, _trigger, handle) {
+        if (type !== "ZLIB") return;
+        const close = handle.close.bind(handle);
+        handle.close = () => ((handle.isClosed = true), close());
+        inflating.set(id, handle);
+        most = Math.max(most, countOpen());
+      },
+    }).enable();
+    const sends = peers.map((each) => startSend(each, packed, { topic: "packed", sysFlag: ZLIB }));
+    expectAllStored(await settleWithRealWork(cluster, sends).finally(() => hook.disable()));
+    expect([inflating.size, most <= 8]).to.deep.equal([24, true]);
+    for (const each of peers) each.close();
   });
 
   it("are stored as a whole batch, or not at all", async () => {
@@ -151,6 +174,17 @@ describe("a classic producer's sends to a follower", () => {
     await send(peer, "plain", { ...options, queueId: 1 });
     const [{ keys, properties }] = await stored(options.topic, 1);
     expect([keys, properties.KEYS]).to.deep.equal([ids.slice(0, 64), ids.join(" ")]);
+  });
+
+  it("are not divided into traces if they are larger than any client's traces, since that would stall the node", async () => {
+    await cluster.createTopic("flood", { queues: 1 });
+    const ids = range(0, 150).map((i) => `ID${i}`);
+    const body = ids
+      .map((id) => `${id}\u0002`)
+      .join("")
+      .padEnd(300_000, "\u0002");
+    await send(peer, body, { topic: "flood", group: "_INNER_TRACE_PRODUCER", properties: { KEYS: ids.join(" ") } });
+    expect(await stored("flood")).to.have.length(1);
   });
 
   it("stay in queue order for a consumer of the SDK that has chosen no ordering", async () => {

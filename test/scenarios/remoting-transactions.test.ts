@@ -116,6 +116,17 @@ describe("a classic producer's transactions", () => {
     peer.close();
   });
 
+  it("use up no check at a producer that has been silent for two minutes, until it is heard again", async () => {
+    const peer = connectRemoting(cluster, await follower());
+    await send(peer, "frozen", half("orders", "frozen", { CHECK_IMMUNITY_TIME_IN_SECONDS: "122" }));
+    await cluster.pass(127_000);
+    expect(peer.requests).to.deep.equal([]);
+    await peer.ok(REQUEST.heartbeat, {}, heartbeat("frozen"));
+    const check = await peer.nextRequest(REQUEST.checkTransactionState);
+    expect(decodeStoredMessages(check.body)[0].properties.get("TRANSACTION_CHECK_TIMES")).to.equal("1");
+    peer.close();
+  });
+
   it("are neither shown to nor decided by an account without permission on the topic or the producer group", async () => {
     await cluster.createTopic("secret", { queues: 1 });
     const sender = connectRemoting(cluster, await follower());

@@ -5,6 +5,8 @@ import type { SendRequest } from "./send-request.js";
 
 /** The clients' own producers of traces have groups that begin like this, whatever the topic of the traces. */
 const TRACE_PRODUCER = "_INNER_TRACE_PRODUCER";
+/** The clients send about 128,000 bytes of traces at a time. Dividing megabytes would stall the node for seconds. */
+const MAX_DIVIDED_BYTES = 256 * 1024;
 
 export type SentMessage = Pick<IncomingMessage, "properties" | "body" | "flag">;
 
@@ -16,7 +18,7 @@ function isTrace({ producerGroup }: SendRequest): boolean {
 export function messagesOf(send: SendRequest, body: Buffer): SentMessage[] {
   if (send.isBatch) return batchOf(body);
   const message = { properties: send.properties, body, flag: send.flag };
-  return isTrace(send) ? tracesOf(message) : [message];
+  return isTrace(send) && body.length <= MAX_DIVIDED_BYTES ? tracesOf(message) : [message];
 }
 
 /** Each message has its size, two unused numbers, its flag, its body and its properties. */

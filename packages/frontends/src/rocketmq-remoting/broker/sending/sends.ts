@@ -1,6 +1,7 @@
 import type { SendReceipt } from "@ordomq/broker";
 import { OrdoError } from "@ordomq/protocol";
 import { isCompressed, plainBodyOf, RemotingError, type Reply, RESPONSE } from "@ordomq/rocketmq";
+import { Semaphore } from "async-mutex";
 import type { Call } from "../../handler.js";
 import type { RemotingContext } from "../context.js";
 import { SCHEDULED_QUEUE } from "../messages/physical-offset.js";
@@ -15,6 +16,8 @@ import { toDecide, type Transactions } from "./transactions.js";
 
 /** Just under the 3 s that the clients give a send, so that it is not stored long after they have given up. */
 const SEND_TIMEOUT_MS = 2800;
+/** A body can grow a thousandfold, and no budget counts it until the forwarding producer has it. */
+const MAX_DECOMPRESSIONS = 8;
 
 /** Stores what classic clients send, in the queues that they have chosen. */
 export class Sends {
@@ -24,6 +27,7 @@ export class Sends {
   readonly #targets: SendTargets;
   readonly #translator: SendTranslator;
   readonly #order = new ArrivalOrder();
+  readonly #decompressions = new Semaphore(MAX_DECOMPRESSIONS);
 
   constructor(context: RemotingContext, transactions: Transactions, checks: TransactionChecks) {
     this.#context = context;
@@ -45,10 +49,15 @@ export class Sends {
       if (clock.now() >= deadlineAtMs)
         throw new OrdoError("DEADLINE_EXCEEDED", `the send has waited ${SEND_TIMEOUT_MS} ms, and is not stored`);
     };
+    const decompress = (): Promise<Buffer> => {
+      checkTime();
+      return plainBodyOf(request.body, send.sysFlag, config.maxBodyBytes).catch(asIllegalMessage);
+    };
     const prepare = async (): Promise<{ body: Buffer; target: SendTarget }> => {
       checkTime();
-      const body = await plainBodyOf(request.body, send.sysFlag, config.maxBodyBytes).catch(asIllegalMessage);
+      // The target comes first, so that no decompressed body waits for it.
       const target = this.#targets.known(send) ?? (await this.#targets.find(send, deadlineAtMs));
+      const body = isCompressed(send.sysFlag) ? await this.#decompressions.runExclusive(decompress) : request.body;
       checkTime();
       return { body, target };
     };

@@ -17,6 +17,8 @@ import { toDecide, type Transactions } from "./transactions.js";
 
 const UPDATE_EVERY_MS = 1000;
 const LOOK_UP_TIMEOUT_MS = 5000;
+/** Clients send a heartbeat every 30 s, and RocketMQ gives one up after this long. */
+const SILENT_AFTER_MS = 120_000;
 const MAX_GROUPS_OF_CLIENT = 1024;
 const GROUP_NAME = /^[%|\w-]{1,255}$/;
 
@@ -30,6 +32,8 @@ export class TransactionChecks {
   readonly #transactions: Transactions;
   readonly #scheduleUpdate: () => void;
   readonly #watched = new WeakSet<RemoteClient>();
+  /** The time of each client's latest heartbeat or send. */
+  readonly #heardAtMs = new WeakMap<RemoteClient, number>();
   /** The clients of each producer group, as of the last update. */
   #producers = new Map<string, RemoteClient[]>();
   #announced = "[]";
@@ -40,12 +44,16 @@ export class TransactionChecks {
     this.#context = context;
     this.#transactions = transactions;
     this.#scheduleUpdate = coalesced(context.clock, () => this.#update());
-    context.clients.onHeartbeat((client) => this.#watch(client));
+    context.clients.onHeartbeat((client) => {
+      this.#heardAtMs.set(client, context.clock.now());
+      this.#watch(client);
+    });
   }
 
   /** After its connection has moved to this node, a client may send for 30 s before its next heartbeat. */
   addProducer(call: Call, group: string): void {
     const client = this.#context.clients.of(call);
+    this.#heardAtMs.set(client, this.#context.clock.now());
     const { producerGroups } = client;
     if (producerGroups.has(group) || producerGroups.size >= MAX_GROUPS_OF_CLIENT || !GROUP_NAME.test(group)) return;
     producerGroups.add(group);
@@ -71,7 +79,7 @@ export class TransactionChecks {
     const byGroup = new Map<string, RemoteClient[]>();
     for (const client of clients.all) {
       for (const group of client.producerGroups) {
-        if (!canAnswer(client, group)) continue;
+        if (!this.#canAnswer(client, group)) continue;
         if (byGroup.get(group)?.push(client) !== undefined || byGroup.size >= LIMITS.producerTopics) continue;
         if (GROUP_NAME.test(group)) byGroup.set(group, [client]);
       }
@@ -104,7 +112,7 @@ export class TransactionChecks {
     try {
       const translator = await messages.of(topic, clock.now() + LOOK_UP_TIMEOUT_MS);
       const able = (this.#producers.get(group) ?? []).filter(
-        (client) => canAnswer(client, group) && client.principal.allows(topicPermission(topic, "PUB")),
+        (client) => this.#canAnswer(client, group) && client.principal.allows(topicPermission(topic, "PUB")),
       );
       const half = asBuffer(record);
       const number = pendingNumberOf(half) ?? 0;
@@ -131,8 +139,12 @@ export class TransactionChecks {
       log.warn({ topic, group, cause: messageOf(error) }, "cannot pass a transaction check on to a producer");
     }
   }
-}
 
-function canAnswer({ connection, principal, producerGroups }: RemoteClient, group: string): boolean {
-  return !connection.closed && !connection.congested && producerGroups.has(group) && principal.allows(toDecide(group));
+  /** A frozen client's connection stays open, so only its silence tells. */
+  #canAnswer(client: RemoteClient, group: string): boolean {
+    const { connection, principal, producerGroups } = client;
+    const isSilent = this.#context.clock.now() - (this.#heardAtMs.get(client) ?? -Infinity) >= SILENT_AFTER_MS;
+    if (isSilent || connection.closed || connection.congested) return false;
+    return producerGroups.has(group) && principal.allows(toDecide(group));
+  }
 }
