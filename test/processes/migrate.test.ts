@@ -46,8 +46,8 @@ describe("the command ordo migrate", () => {
     expectOneError(await denied.done, "Check signature failed");
 
     broker.config.brokerPermission = 4;
-    const { stdout, code } = await start("the-secret", ...trust, "--cut-over").done;
-    expect(stdout).to.contain("orders: strict, 3,000 messages, 1 queue of broker-a to shop");
+    const { stdout, stderr, code } = await start("the-secret", ...trust, "--cut-over", "--closed-for", "100ms").done;
+    expect(stdout, stderr).to.contain("orders: strict, 3,000 messages, 1 queue of broker-a to shop");
     expect(stdout).to.match(/orders: RocketMQ (3,000 messages, checksum \w{8}); OrdoMQ \1\n/);
     expect(code).to.equal(0);
     const copied = [];

@@ -297,6 +297,79 @@ describe("ordo migrate", () => {
     expect(await consume("undoers", "undone", 500)).to.eql([]);
   });
 
+  it("copies what a producer sends before it has learned that RocketMQ is closed", async () => {
+    broker.addTopic("stale", 1);
+    closeSource(source);
+    const run = start("cut over", { closedForMs: undefined });
+    await cluster.pass(30_000);
+    fill("stale", 0, ["by an old route"]);
+    await run.end();
+    expect(await bodiesIn("stale", 0)).to.eql(["by an old route"]);
+  });
+
+  it("does not pass over a topic that RocketMQ has been opened to since its cut, complete or not", async () => {
+    broker.addTopic("returned", 1);
+    closeSource(source);
+    const { process } = start("cut over");
+    const isCut = ({ batches = [] }) => batches.some(({ records }) => records.includes('"kind":"delayed"'));
+    const undo = cluster.tamper(({ message }) => (isCut(message) && process.kill(), null));
+    await cluster.until("the run is killed", () => !process.alive);
+    undo();
+    for (let round = 0; round < 2; round++) {
+      broker.config.brokerPermission = 6;
+      expect((await start("cut over").failure())?.message).to.contain("topic returned is past its cut-over");
+      await cutOver();
+    }
+  });
+
+  it("finds a tail that RocketMQ has replaced with one of the same length since the comparison", async () => {
+    broker.addTopic("replaced", 1);
+    fill("replaced", 0, ["a", "lost"]);
+    const run = start("cut over");
+    await run.until("both are compared", () => run.progress?.compared === 2);
+    broker.queue("replaced", 0).messages.pop();
+    fill("replaced", 0, ["new"]);
+    closeSource(source);
+    expect((await run.failure())?.message).to.contain("offset 1 of queue 0 of replaced on broker-a has another");
+  });
+
+  it("stores a dead letter once although RocketMQ moves it out of a delay queue between two runs", async () => {
+    broker.addTopic("moving", 1);
+    const [expired, failed] = fill("moving", 0, ["expired", "failed"]);
+    broker.queue("moving", 0).start = 1;
+    broker.commit("movers", "moving", 2);
+    broker.sendBack("movers", expired, 3);
+    broker.addTopic("%DLQ%movers", 1);
+    broker.sendBack("movers", failed, 3).properties.set("REAL_TOPIC", "%DLQ%movers");
+    closeSource(source);
+    const { process } = start("cut over");
+    const undo = cluster.tamper(({ message }) => (message.replacesRetries && process.kill(), null));
+    await cluster.until("the run is killed", () => !process.alive);
+    undo();
+    expect(await bodiesIn("%DLQ%movers", 0)).to.eql(["expired", "failed"]);
+    await cluster.until("RocketMQ has released both", () => broker.released.get(3) === 2);
+    await cutOver();
+    expect(await bodiesIn("%DLQ%movers", 0)).to.eql(["expired", "failed"]);
+  });
+
+  it("takes a topic that appears while the consumer groups are being set", async () => {
+    broker.addTopic("early", 1);
+    broker.commit("early-readers", "early", 0);
+    const undo = cluster.tamper(({ message }) => (message.replacesRetries && broker.addTopic("appeared", 1), null));
+    const { comparisons } = await cutOver();
+    undo();
+    expect(comparisons.map(({ topic }) => topic)).to.eql(["early", "appeared"]);
+  });
+
+  it("gives no write queue to a read-only part of a topic whose copy begins when the brokers are closed", async () => {
+    source.process.kill();
+    source = startSource(cluster, ["broker-a", "broker-b"]);
+    for (const [i, each] of source.brokers.entries()) each.addTopic("drained", 2, { perm: [6, 4][i] });
+    await cutOver();
+    const { shards } = await cluster.admin("topicRoute", { topic: "drained" });
+    expect(shards.map(({ queues }) => queues)).to.eql([2, 0]);
+  });
+
   it("refuses to complete a cut-over if RocketMQ has taken a message since it began", async () => {
     broker.addTopic("reopened", 1);
     closeSource(source);

@@ -50,7 +50,7 @@ export function startMigration(cluster, source, mode, options = {}) {
     onWarning: (text) => run.warnings.push(text),
   };
   const sides = { source: { nameServers: [source.address], dial }, nameServers: cluster.nameServerAddresses };
-  migrate(process.environment, { ...sides, mode, ...options }, listener).then(
+  migrate(process.environment, { ...sides, mode, closedForMs: 0, ...options }, listener).then(
     (summary) => Object.assign(run, { summary, ended: true }),
     (error) => Object.assign(run, { error, ended: true }),
   );

@@ -8,19 +8,19 @@ import type { MigrationContext } from "./copy/context.js";
 import { Follower } from "./copy/follower.js";
 import { Translator } from "./copy/translator.js";
 import { completeCut, prepareCut, type Summary } from "./cut-over/cut-over.js";
-import { reasonsToWait } from "./cut-over/readiness.js";
+import { Readiness, type ReadinessOptions } from "./cut-over/readiness.js";
 import { describePlan, type Plan } from "./plan/describe-plan.js";
 import { type Selection, Survey } from "./plan/survey.js";
 import { SourceCluster, type SourceOptions } from "./source/source-cluster.js";
 import { Journal } from "./target/journal.js";
 import type { TopicEntry } from "./target/journal-entries.js";
 import { TargetCluster } from "./target/target-cluster.js";
-import { checkUnchanged, entryOf, type Sides } from "./target/target-topics.js";
+import { checkStillClosed, checkUnchanged, entryOf, type Sides } from "./target/target-topics.js";
 
 const ROUND_EVERY_MS = 1000;
 const PROGRESS_EVERY_MS = 2000;
 
-export interface MigrationOptions extends Selection {
+export interface MigrationOptions extends Selection, ReadinessOptions {
   readonly source: SourceOptions;
   /** OrdoMQ's name servers. */
   readonly nameServers: readonly string[];
@@ -30,8 +30,6 @@ export interface MigrationOptions extends Selection {
   readonly mode: "plan" | "follow" | "cut over";
   /** Each has the form `topic/brokerName/queueId/offset`. */
   readonly skipMessages?: readonly string[] | undefined;
-  /** Cuts over although RocketMQ has open transactions or timers, which are then lost. */
-  readonly leavePending?: boolean | undefined;
   readonly signal?: AbortSignal | undefined;
 }
 
@@ -123,6 +121,7 @@ async function makePlan(sides: Sides, selection: Selection): Promise<{ survey: S
   for (const surveyed of survey.topics.values()) {
     try {
       const entry = await entryOf(sides, surveyed);
+      checkStillClosed(journal, entry, surveyed);
       if (journal.finished.has(entry.creationId)) {
         finished.push(entry.name);
         continue;
@@ -145,8 +144,8 @@ async function follow(
 ): Promise<Summary> {
   const { source, target, journal, clock } = context;
   let waitingFor: readonly string[] | null = null;
-  const isReady = async (): Promise<boolean> =>
-    (waitingFor = await reasonsToWait(source, follower, options.leavePending ?? false)).length === 0;
+  const readiness = new Readiness(source, clock, options);
+  const isReady = async (): Promise<boolean> => (waitingFor = await readiness.reasonsToWait(follower)).length === 0;
   const reporter = every(clock, PROGRESS_EVERY_MS, () => listener.onProgress({ ...countsOf(follower), waitingFor }));
   try {
     for (; ; await target.routing.lifetime.sleep(ROUND_EVERY_MS)) {

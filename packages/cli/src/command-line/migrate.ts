@@ -3,6 +3,7 @@ import { flagParser } from "@ordomq/terminal";
 import { parseAddressList, splitList } from "@ordomq/transport";
 import { type Command, InvalidArgumentError, Option } from "commander";
 import type { MigrateOptions } from "../commands/migrate.js";
+import { durationFlag } from "./flag-parsers.js";
 import { clientCommand } from "./shared-options.js";
 
 function listFlag(text: string, earlier: readonly string[] = []): string[] {
@@ -44,6 +45,11 @@ export function addMigrateCommand(program: Command): void {
       messagesFlag,
     )
     .option("--leave-pending", "cut over without RocketMQ's open transactions and timers, which are then lost")
+    .option(
+      "--closed-for <duration>",
+      "how long RocketMQ must be closed before the cut-over (default: 35s)",
+      durationFlag,
+    )
     .option("--source-cluster <name>", "RocketMQ's cluster, if its name servers know several")
     .option("--cluster <name>", "OrdoMQ's cluster, if its name servers know several")
     .addOption(sourceOption("--source-tls", "use TLS, and trust Node's built-in certificate authorities"))

@@ -25,6 +25,7 @@ export interface MigrateOptions extends ClientOptions {
   readonly skipTopic?: readonly string[];
   readonly skipMessage?: readonly string[];
   readonly leavePending?: boolean;
+  readonly closedFor?: number;
   readonly sourceCluster?: string;
   readonly cluster?: string;
   readonly sourceTls?: boolean;
@@ -44,6 +45,7 @@ export async function runMigration(options: MigrateOptions): Promise<void> {
     skipTopic: skipTopics,
     skipMessage: skipMessages,
     leavePending,
+    closedFor: closedForMs,
   } = options;
   const mode = options.dryRun === true ? "plan" : options.cutOver === true ? "cut over" : "follow";
   const source = await sourceOf(options);
@@ -52,7 +54,18 @@ export async function runMigration(options: MigrateOptions): Promise<void> {
   void stopRequested().then(() => stop.abort());
   const summary = await migrate(
     { clock: systemClock, random: systemRandomness, network },
-    { source, nameServers, cluster, mode, topics, skipTopics, skipMessages, leavePending, signal: stop.signal },
+    {
+      source,
+      nameServers,
+      cluster,
+      mode,
+      topics,
+      skipTopics,
+      skipMessages,
+      leavePending,
+      closedForMs,
+      signal: stop.signal,
+    },
     new Printer(),
   );
   if (summary !== null) printSummary(summary);

@@ -1,9 +1,10 @@
 /** Writes the copies of one consumer group's dead letters, each once, and compares them with what was read. */
 import { crc32 } from "node:zlib";
-import { BrokerDefinition, deadLetterTopic, type ImportedLetter, LIMITS, OrdoError } from "@ordomq/protocol";
+import { asBuffer, BrokerDefinition, deadLetterTopic, type ImportedLetter, LIMITS, OrdoError } from "@ordomq/protocol";
 import { extensionsOf } from "@ordomq/rocketmq";
 import type { Comparison } from "../target/journal-entries.js";
 import type { MigrationContext } from "./context.js";
+import { LetterTwins } from "./letter-twins.js";
 import { addTo, emptyTally } from "./queue-comparison.js";
 
 const REQUEST_LETTERS = 256;
@@ -31,6 +32,9 @@ export class DeadLetterTopic {
   readonly #ranges = new Map<string, { first: number; last: number }>();
   /** For each host and series, the last offset that an earlier run has copied. */
   readonly #earlier = new Map<string, Map<string, number>>();
+  readonly #twins = new LetterTwins();
+  /** The series and offsets of the letters that are left out, since they are stored from another series. */
+  readonly #leftOut = new Set<string>();
   readonly #unsent = new Map<string, ImportedLetter[]>();
   #unsentCount = 0;
   #unsentBytes = 0;
@@ -46,8 +50,11 @@ export class DeadLetterTopic {
     const range = this.#ranges.get(series);
     if (offset <= (range?.last ?? -1)) return;
     this.#ranges.set(series, { first: range?.first ?? offset, last: offset });
+    const earlier = await this.#copiedEarlier(host);
+    if (this.#twins.hasTwin(series, asBuffer(record))) return void this.#leftOut.add(`${series}/${offset}`);
     addTo(this.#read, 1, crc32(record));
-    if (offset <= ((await this.#copiedEarlier(host)).get(series) ?? -1)) return;
+    if (offset <= (earlier.get(series) ?? -1)) return;
+    this.#twins.remember(series, asBuffer(record));
     if (this.#unsent.get(host)?.push({ origin, record }) === undefined) this.#unsent.set(host, [{ origin, record }]);
     this.#unsentBytes += record.length;
     if (++this.#unsentCount === REQUEST_LETTERS || this.#unsentBytes >= LIMITS.batchBytes) await this.flush();
@@ -70,6 +77,7 @@ export class DeadLetterTopic {
     const result = { topic: this.name, source: { ...this.#read }, target: emptyTally(), expired: 0 };
     for (const host of this.#context.journal.hosts) {
       for await (const { series, offset, record } of this.stored(host)) {
+        if (this.#leftOut.has(`${series}/${offset}`)) continue;
         const range = this.#ranges.get(series);
         if (range !== undefined && offset < range.first) result.expired++;
         else if (range !== undefined) addTo(result.target, 1, crc32(record));
@@ -95,7 +103,10 @@ export class DeadLetterTopic {
     let lasts = this.#earlier.get(host);
     if (lasts !== undefined) return lasts;
     this.#earlier.set(host, (lasts = new Map<string, number>()));
-    for await (const { series, offset } of this.stored(host)) lasts.set(series, offset);
+    for await (const { series, offset, record } of this.stored(host)) {
+      lasts.set(series, offset);
+      this.#twins.remember(series, record);
+    }
     return lasts;
   }
 }

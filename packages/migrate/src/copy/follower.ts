@@ -34,6 +34,11 @@ export class Follower {
     return [...this.topics.values()].flatMap(({ queues }) => queues);
   }
 
+  /** The topics that have appeared since the last round of copying. */
+  get newTopics(): string[] {
+    return [...this.survey.topics.keys()].filter((name) => !this.topics.has(name) && !this.#finished.has(name));
+  }
+
   /** Copies everything that RocketMQ has stored before this call. Resolves with how far the dead letters are copied. */
   async copy(): Promise<{ queue: SourceQueue; end: number }[]> {
     const { source, journal } = this.#context;

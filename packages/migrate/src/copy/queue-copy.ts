@@ -93,6 +93,14 @@ export class QueueCopy {
       warn(`RocketMQ has deleted ${missing} messages of ${describeQueue(this.source)} before they were copied`);
   }
 
+  /** A master that has failed over can have replaced the queue's tail with as many other messages. */
+  async checkTail(): Promise<void> {
+    if (this.#last === null) return;
+    const { offset } = this.#last;
+    for await (const messages of readQueue(this.#context.source, this.source, offset, offset + 1))
+      for (const message of messages) await this.#checkLast(message);
+  }
+
   /** The target's offset of the first copy from this offset of the source on. It reads nothing unless there are gaps. */
   async offsetFor(sourceOffset: number): Promise<number> {
     const clamp = (offset: number): number => Math.max(0, Math.min(this.count, offset));

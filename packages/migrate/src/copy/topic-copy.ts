@@ -51,13 +51,15 @@ export class TopicCopy {
     await mapConcurrently(await this.#statuses(), 8, ([queue, status]) => queue.resume(status));
   }
 
-  /** Throws if the target has more than the copies, or the source has less. */
+  /** Throws if the target has more than the copies, or the source has less, or another last message. */
   async checkEnds(): Promise<void> {
     for (const [queue, status] of await this.#statuses()) {
       queue.checkTarget(status);
-      if (queue.bounds.end >= queue.next) continue;
-      const problem = `RocketMQ has lost the messages of ${describeQueue(queue.source)} from offset ${queue.bounds.end} on`;
-      throw new OrdoError("TOPIC_CONFLICT", `${problem}, and they are copied. ${START_AGAIN}`);
+      if (queue.bounds.end < queue.next) {
+        const problem = `RocketMQ has lost the messages of ${describeQueue(queue.source)} from offset ${queue.bounds.end} on`;
+        throw new OrdoError("TOPIC_CONFLICT", `${problem}, and they are copied. ${START_AGAIN}`);
+      }
+      await queue.checkTail();
     }
   }
 

@@ -114,12 +114,12 @@ export async function sourceShardsOf(
   source: SourceCluster,
   { name, order, copies }: SurveyedTopic,
 ): Promise<SourceShard[]> {
-  // If no queue takes sends, the topic is closed for the cut-over or for good, and all its write queues count.
-  const closed = !copies.some(takesSends);
+  // If no queue takes sends, the brokers or the topic are closed for the cut-over. What took sends before that counts.
+  const tookSends = [takesSends, ({ perm }: TopicOnBroker) => (perm & PERM.write) !== 0].find((is) => copies.some(is));
   const shards = copies.map((copy) => ({
     brokerName: copy.broker.name,
     queues: copy.readQueueNums,
-    writeQueues: closed || takesSends(copy) ? copy.writeQueueNums : 0,
+    writeQueues: (tookSends?.(copy) ?? true) ? copy.writeQueueNums : 0,
   }));
   if (shards.every(({ writeQueues }) => writeQueues === 0))
     return shards.map((shard) => ({ ...shard, writeQueues: shard.queues }));

@@ -1,7 +1,7 @@
 /** Creates the topics of a migration, keeps their messages from expiring, and gives them their own settings at the end. */
 import { OrdoError, PERM, planTopic, type Topic } from "@ordomq/protocol";
 import { layoutOf, placeShards } from "../plan/layout.js";
-import { sourceShardsOf, type SurveyedTopic } from "../plan/survey.js";
+import { sourceShardsOf, type SurveyedTopic, takesSends } from "../plan/survey.js";
 import type { SourceCluster } from "../source/source-cluster.js";
 import type { Journal } from "./journal.js";
 import type { TopicEntry } from "./journal-entries.js";
@@ -52,6 +52,18 @@ export function checkUnchanged({ name, signature }: TopicEntry, surveyed: Survey
     throw new OrdoError(
       "TOPIC_CONFLICT",
       `the queues of topic ${name} have changed on RocketMQ, from ${signature} to ${now}. ${START_AGAIN}`,
+    );
+}
+
+/** Nothing is copied from a topic after its cut, so no later run may pass over one that is in use on RocketMQ again. */
+export function checkStillClosed(journal: Journal, { name, creationId }: TopicEntry, { copies }: SurveyedTopic): void {
+  const isCut =
+    journal.finished.has(creationId) || journal.unfinished?.cut.topics.some((each) => each.creationId === creationId);
+  const open = copies.find(takesSends);
+  if (isCut === true && open !== undefined)
+    throw new OrdoError(
+      "TOPIC_CONFLICT",
+      `topic ${name} is past its cut-over, but ${open.broker.name} takes sends for it again. If its applications stay on OrdoMQ, close it on RocketMQ. If they have gone back, delete it on OrdoMQ to copy it again`,
     );
 }
 
