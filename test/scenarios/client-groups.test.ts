@@ -152,6 +152,18 @@ describe("a client-assigned consumer group", () => {
     expect([await a.commit(5), await b.commit(1), await b.offset()]).to.deep.equal([false, true, 1]);
   });
 
+  it("ignores a late unlock from an earlier connection, even on a leader that has seen no renewal", async () => {
+    const group = "moving";
+    const [before, after] = ["a-1", "a-2"].map((connectionId) => clientOf("a", { group, connectionId }));
+    const b = await joined(group, "b");
+    for (const each of [before, after]) expect(await each.lock(0)).to.deep.equal([0]);
+    await failOver();
+    await before.unlock(0);
+    expect(await b.lock(0)).to.deep.equal([]);
+    await after.unlock(0);
+    expect(await b.lock(0)).to.deep.equal([0]);
+  });
+
   it("skips nothing in a topic that is created again under its clients", async () => {
     await cluster.createTopic("again", { queues: 1 });
     const client = clientOf("a", { group: "again", topic: "again" });

@@ -4,6 +4,7 @@ import { failureOf, seededRandom } from "../support/basics.js";
 import { attempts, offsets, range, setUp } from "../support/orders.js";
 import { popClientAt } from "../support/pop-client.js";
 import { pullClientsAt, RETRY } from "../support/pull-client.js";
+import { VirtualCluster } from "../support/virtual-cluster.js";
 
 const SETTINGS = { messageDelayLevel: "1s 1s 1s 2s 1h", lockMaxLiveTime: 3000 };
 const WAITING = { ...RETRY, waitMs: 1500 };
@@ -71,6 +72,20 @@ describe("the retries of a client-assigned consumer group", () => {
     expect(attempts((await client.pull(1, WAITING)).messages)).to.deep.equal(["0#1", "3#1"]);
     await client.commit(3, RETRY);
     expect((await progress("failing"))[0].lag).to.equal(0);
+  });
+
+  it("show in the track of each message", async () => {
+    const client = await joined("tracked", "orders");
+    await client.sendBack(0, { delayLevel: 5 });
+    await client.sendBack(1, { deadLetter: true });
+    await client.commit(3);
+    const tracks = [];
+    for (const offset of range(0, 4)) {
+      const all = await admin("trackMessage", { topic: "orders", queueId: 0, offset });
+      const { state, deadLettered } = all.find(({ group }) => group === "tracked");
+      tracks.push(deadLettered ? `${state}, as a dead letter` : state);
+    }
+    expect(tracks).to.deep.equal(["retrying", "done, as a dead letter", "done", "waiting"]);
   });
 
   it("let an administrator take the message that blocks an orderly client", async () => {
@@ -206,5 +221,24 @@ describe("the retries of a client-assigned consumer group", () => {
       if (random() < 0.7) await client.commit(nextOffset, { topic });
     }
     expect([handled.size, (await progress("random"))[0].lag]).to.deep.equal([60, 0]);
+  });
+});
+
+describe("the pending retries of all client-assigned consumer groups (long)", () => {
+  it("are bounded, so that they fit in a checkpoint, and may still fail again or become dead letters", async () => {
+    const cluster = await VirtualCluster.start({ nodes: 1 });
+    await cluster.createTopic("orders", { queues: 1, order: "normal" });
+    const producer = cluster.client.producer();
+    await cluster.run(Promise.all(range(0, 10_000).map(() => producer.send({ topic: "orders", body: "" }))));
+    const clientOf = await pullClientsAt(cluster);
+    const retries = range(0, 10_000).map((offset) => ({ queueId: 0, offset, failures: 1, dueAtMs: 1 }));
+    for (const i of range(0, 50)) await clientOf("a", { group: `full-${i}` }).call("importProgress", { retries });
+    const [client, full] = [clientOf("a"), clientOf("a", { group: "full-0" })];
+    expect((await failureOf(client.sendBack(0))).message).to.contain("at most 500000 pending retries");
+    await full.sendBack(0, { earlierFailures: 1 });
+    await full.sendBack(1, { earlierFailures: 1, deadLetter: true });
+    await cluster.pass(1000);
+    await client.sendBack(0);
+    expect(await failureOf(client.sendBack(1))).to.include({ code: "LIMIT_EXCEEDED" });
   });
 });

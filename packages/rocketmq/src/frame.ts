@@ -129,7 +129,8 @@ function jsonHeader(text: string): Header {
     flag,
     opaque,
     language: typeof language === "string" ? language : "OTHER",
-    version: isInteger(version) ? version : 0,
+    // The version is passed on in fields of 32 bits.
+    version: isInteger(version) && version === (version | 0) ? version : 0,
     remark: typeof remark === "string" ? remark : "",
     fields,
   };

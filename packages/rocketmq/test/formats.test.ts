@@ -119,6 +119,10 @@ describe("remoting frames", () => {
   it("may have numbers and booleans as fields, and any name", () => {
     const header = '{"code":1,"extFields":{"e":3,"k":false,"l":null,"__proto__":"x"}}';
     expect([...decodeFrame(withHeader(header)).fields].join(" ")).to.equal("e,3 k,false __proto__,x");
+    const versions = [409, 2 ** 32].map(
+      (version) => decodeFrame(withHeader(`{"code":1,"version":${version}}`)).version,
+    );
+    expect(versions).to.deep.equal([409, 0]);
   });
 
   it("are refused beyond each limit, a long one as soon as its length has come", () => {

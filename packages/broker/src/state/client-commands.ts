@@ -63,10 +63,11 @@ export class ClientCommands {
   }
 
   /** Only an orderly client takes locks, so the consumer group stays orderly when it moves to other clients. */
-  changeLock({ queue: ref, holder }: ChangeLock, { observe }: ApplyContext): Result {
+  changeLock({ queue: ref, holder, connectionId }: ChangeLock, { observe }: ApplyContext): Result {
     const view = ref && viewOf(this.#state, ref);
     if (view === undefined || view.ref.topicId !== ref?.topicId) return DONE;
     view.client.lockHolder = holder;
+    view.client.lockConnection = connectionId;
     const subscription = this.#state.subscriptions.get({ ...ref, instance: "" });
     if (holder !== "" && subscription?.options !== undefined)
       subscription.options = { ...subscription.options, ordering: "by_queue", defaultOrdering: false };

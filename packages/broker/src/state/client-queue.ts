@@ -10,6 +10,8 @@ const REMEMBERED_RETRIES = 32;
 export class ClientQueue {
   /** The id of the client that holds the lock, or "" for none. Only the leader knows when it was last renewed. */
   lockHolder: string;
+  /** The connection on which the holder has last taken or renewed the lock, or "" if that is not known. */
+  lockConnection: string;
   /** No client has said yet where the consumer group begins. */
   unplaced: boolean;
   /** By the offset of a pending message, its offset in the retry queue. Any change of its state takes it out. */
@@ -19,6 +21,7 @@ export class ClientQueue {
 
   constructor(saved: Partial<ClientQueueSnapshot> = {}) {
     this.lockHolder = saved.lockHolder ?? "";
+    this.lockConnection = saved.lockConnection ?? "";
     this.unplaced = saved.unplaced ?? false;
     this.retryOffsets = new Map(RangeSet.pairs(saved.retryOffsets ?? []));
     this.#fence = saved.fence;
@@ -26,9 +29,10 @@ export class ClientQueue {
   }
 
   save(): ClientQueueSnapshot {
-    const { lockHolder, unplaced } = this;
+    const { lockHolder, lockConnection, unplaced } = this;
     const retryOffsets = [...this.retryOffsets].flat();
-    return { lockHolder, unplaced, retryOffsets, fence: this.#fence, finishedRetries: this.#finishedRetries };
+    const [fence, finishedRetries] = [this.#fence, this.#finishedRetries];
+    return { lockHolder, lockConnection, unplaced, retryOffsets, fence, finishedRetries };
   }
 
   /** The fence that stands at this time, if any. */

@@ -8,8 +8,8 @@ import { isSystemGroup, RETRY_PREFIX } from "../source/names.js";
 import { readQueue } from "../source/read-queue.js";
 import { type DelayLine, readPending } from "./delay-queues.js";
 
-/** A queue of OrdoMQ holds this many pending retries of one consumer group. The second bounds this process's memory. */
-export const MAX_RETRIES = { queue: 10_000, all: 1_000_000 } as const;
+/** OrdoMQ holds this many pending retries of one consumer group in a queue, and this many in a broker group. */
+export const MAX_RETRIES = { queue: 10_000, all: 500_000 } as const;
 
 /** The retries of one consumer group in one topic and broker group, by queue id and offset. */
 export interface SubscriptionRetries {

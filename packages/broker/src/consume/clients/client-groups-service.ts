@@ -27,6 +27,7 @@ import { Locks } from "./locks.js";
 import { Members } from "./members.js";
 import { isBroadcasting } from "./pull-plan.js";
 import { Pulls } from "./pulls.js";
+import { RetryCapacity } from "./retry-capacity.js";
 import { MAX_FAILURES, sendBack } from "./send-back.js";
 import { checkId, validCaller, validMember } from "./validate.js";
 
@@ -48,6 +49,7 @@ export class ClientGroupsService implements LeadershipListener {
   readonly #fences: Fences;
   readonly #commits: Commits;
   readonly #pulls: Pulls;
+  readonly #retryCapacity: RetryCapacity;
   readonly #ticker: Timer;
   #ticking = false;
 
@@ -62,6 +64,7 @@ export class ClientGroupsService implements LeadershipListener {
     this.#fences = new Fences(leader);
     this.#commits = new Commits(leader, this.#fences);
     this.#pulls = new Pulls(leader, this.#commits, this.#fences);
+    this.#retryCapacity = new RetryCapacity(leader);
     const tickMs = Math.min(MAX_TICK_MS, config.clientTimeoutMs / 12, config.lockLeaseMs / 12);
     this.#ticker = every(clock, tickMs, () => this.#tick());
     leader.leadership.addListener(this);
@@ -162,7 +165,7 @@ export class ClientGroupsService implements LeadershipListener {
 
   async sendBack(request: Body<protocol.SendBackRequest>): Promise<protocol.SendBackReply> {
     validCaller(request.client);
-    await this.#withView(request, (view) => sendBack(this.#leader, this.#fences, view, request));
+    await this.#withView(request, (view) => sendBack(this.#leader, this.#fences, this.#retryCapacity, view, request));
     return {};
   }
 

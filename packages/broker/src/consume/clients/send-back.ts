@@ -10,6 +10,7 @@ import { errorOf } from "../../state/result.js";
 import { mayNeedArchive, originIn, readMessage } from "../dispatch/read-message.js";
 import { maxAttemptsOf } from "../dispatch/retry-limit.js";
 import type { Fences } from "./fences.js";
+import type { RetryCapacity } from "./retry-capacity.js";
 
 /** The number of failures is stored in 32 bits, and clients show it as a signed number. */
 export const MAX_FAILURES = 2 ** 31 - 2;
@@ -28,6 +29,7 @@ interface Failure {
 export async function sendBack(
   leader: LeaderContext,
   fences: Fences,
+  capacity: RetryCapacity,
   from: ClientView,
   request: Request,
 ): Promise<void> {
@@ -46,8 +48,10 @@ export async function sendBack(
   // Only a concurrent client sends messages back for a retry, so the limit is never that of an orderly one.
   const limit = maxAttemptsOf(leadership.state, { group, topic, options: { ordering: "concurrent" }, maxRetries }, 0);
   const isLast = limit < Infinity && (request.deadLetter || failures >= limit);
-  if (!isLast && queue?.pending.has(offset) === false && queue.pending.size >= MAX_WAITING)
-    throw errorOf(tooManyRetries(ref));
+  if (!isLast && queue?.pending.has(offset) === false) {
+    if (queue.pending.size >= MAX_WAITING) throw errorOf(tooManyRetries(ref));
+    capacity.reserve();
+  }
   await scheduler.turn("consume", group, WORK);
   const retry = await reader.lookupLimiter.run(async (beforeArchiveRead) => {
     if (mayNeedArchive(reader, topic, { queueId, offset })) beforeArchiveRead();

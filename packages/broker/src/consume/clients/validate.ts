@@ -4,10 +4,13 @@ import { checkName, type ClientMember, type ClientRef, invalid, LIMITS, OrdoErro
 const MAX_ID_LENGTH = 255;
 const MAX_TOPICS = 1000;
 const MAX_LANGUAGE_LENGTH = 32;
+const MAX_VERSION = 2 ** 32 - 1;
 
 export function checkId(kind: "client id" | "connection id", id: string): void {
   if (id === "" || id.length > MAX_ID_LENGTH)
     throw invalid(`a ${kind} has 1 to ${MAX_ID_LENGTH} characters, unlike ${quoted(id)}`);
+  // The log would hold another character in its place, and so another id.
+  if (/\p{Surrogate}/u.test(id)) throw invalid(`a ${kind} must be valid Unicode, unlike ${quoted(id)}`);
 }
 
 export function validCaller(caller: ClientRef | undefined): ClientRef {
@@ -21,6 +24,7 @@ export function validMember(member: ClientMember | undefined): ClientMember {
   if (member === undefined) throw invalid("a heartbeat must describe its member");
   const { clientId, subscriptions, broadcasting, push, start, language, version, address } = member;
   checkId("client id", clientId);
+  if (version > MAX_VERSION) throw invalid(`a client's version is at most ${MAX_VERSION}, unlike ${version}`);
   if (subscriptions.length > MAX_TOPICS)
     throw new OrdoError("LIMIT_EXCEEDED", `a member of a consumer group subscribes to at most ${MAX_TOPICS} topics`);
   const filters = [...new Map(subscriptions.map((each) => [each.topic, each])).values()].map((each) => {
