@@ -123,6 +123,17 @@ describe("classic consumers", () => {
       expect(await cpp.members()).to.deep.equal([cpp.clientId]);
     });
 
+    it("are refused if the log cannot hold their version or their id", async () => {
+      const refusalOf = async (caller, clientID) => {
+        const { consumer } = directly(leader, caller);
+        const body = { clientID, consumerDataSet: [consumer.data()] };
+        return (await consumer.peer.call(REQUEST.heartbeat, {}, body)).remark;
+      };
+      expect(await refusalOf({ version: 2 ** 32 }, "a")).to.contain("version");
+      expect(await refusalOf({}, "\ud800")).to.contain("client id");
+      expect(await (await member(leader)).members()).to.deep.equal(["10.0.0.1@one"]);
+    });
+
     it("are asked for a whole heartbeat when they send one without subscriptions", async () => {
       const { peer, clientId } = await member();
       const { fields } = await peer.ok(REQUEST.heartbeat, {}, { clientID: clientId, withoutSub: true });
@@ -279,6 +290,19 @@ describe("classic consumers", () => {
       expect(messages[0].properties.get("RETRY_TOPIC")).to.equal(topic);
     });
 
+    it("and refused gets no reply if the client is Go, which would take the error for success", async () => {
+      await send("a");
+      const [message] = (await (await member()).pull(0)).messages;
+      const replyTo = (language) => {
+        const direct = Object.assign(directly(follower, { language }), { denied: [topic] });
+        return direct.consumer.sendBack(message).then(
+          ({ code }) => code,
+          () => "none",
+        );
+      };
+      expect([await replyTo("JAVA"), await replyTo("GO")]).to.deep.equal([RESPONSE.noPermission, "none"]);
+    });
+
     it("by a plain send is exactly the one that was received, among messages of one id", async () => {
       const consumer = await member();
       for (const body of ["a", "b", "c"]) {
@@ -395,6 +419,18 @@ describe("classic consumers", () => {
       await old.lock();
       await moved.lock();
       await old.peer.ok(REQUEST.unlockBatchQueues, {}, old.locks());
+      expect(await other.lock()).to.deep.equal([]);
+    });
+
+    it("an unlock that a cut-off node holds behind a late renewal frees no lock that was taken again", async () => {
+      const [old, moved, other] = [await member(follower), await member(leader), consumerAt(leader, { clientId: "b" })];
+      await old.lock();
+      cluster.isolate(follower);
+      for (const code of [REQUEST.lockBatchQueues, REQUEST.unlockBatchQueues]) old.peer.notify(code, {}, old.locks());
+      await cluster.until("the connection is reset", () => old.peer.closed, 5000);
+      expect(await moved.lock()).to.deep.equal([topic]);
+      cluster.heal();
+      await cluster.pass(5000);
       expect(await other.lock()).to.deep.equal([]);
     });
 

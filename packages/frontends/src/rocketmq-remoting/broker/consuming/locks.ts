@@ -31,8 +31,11 @@ async function change(context: ConsumingContext, call: Call, operation: "lockQue
   const queues = own.map(({ topic, queueId }) => groupQueue(group, topic, queueId));
   const deadlineAtMs = clock.now() + HOLD_MS;
   // An unlock also waits for the last commit, so that the queue's next consumer repeats nothing.
-  const changed = queueOrder.run(queues.map(keyOf), () =>
-    cluster.ownBrokerGroup[operation]({ group, clientId, connectionId, queues }, deadlineAtMs),
+  const changed = queueOrder.run(queues.map(keyOf), async () =>
+    // The client may have locked the queue again elsewhere. Behind a late renewal, its unlock would not seem late.
+    call.connection.closed
+      ? { locked: [] }
+      : cluster.ownBrokerGroup[operation]({ group, clientId, connectionId, queues }, deadlineAtMs),
   );
   const { locked } = await answerWithin(clock, PATIENCE_MS.lock, changed);
   const lockOKMQSet = locked.map(({ topic, queueId }) => ({ brokerName, queueId, topic: topic || retryTopic(group) }));

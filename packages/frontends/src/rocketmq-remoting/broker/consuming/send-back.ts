@@ -26,6 +26,8 @@ export function sendBackHandlers(context: RemotingContext): Service["handlers"] 
     [REQUEST.consumerSendMessageBack]: {
       permissions: (request) => [toJoin(textField(request, "group"))],
       serve: (call) => sendBack(context, call),
+      // Go takes any reply for success, and commits past the message. After a timeout it keeps the message.
+      misreadsErrors: ({ language }) => language === "GO",
     },
   };
 }
