@@ -59,9 +59,15 @@ function secondGroup(h, ...contents) {
 describe("checkers", () => {
   it("import nothing of the product", () => {
     const folder = new URL("../src/checkers/", import.meta.url);
-    const shared = ["backlog-events", "events", "fields", "key-events", "numbering", "topic-copies"].map(
-      (name) => `../history/${name}`,
-    );
+    const shared = [
+      "backlog-events",
+      "events",
+      "fields",
+      "key-events",
+      "numbering",
+      "remoting-events",
+      "topic-copies",
+    ].map((name) => `../history/${name}`);
     const files = [...readdirSync(folder, { recursive: true }), ...shared.map((name) => `${name}.ts`)].filter((name) =>
       name.endsWith(".ts"),
     );

@@ -54,7 +54,7 @@ describe("the protobuf codec", () => {
   });
 
   it("refuses the numbers that the library's writer refuses, and encodes the next message whole", () => {
-    const check = { id: 1, topic: "orders", queueId: 2, attempt: 3, record: Buffer.alloc(600, 1) };
+    const check = { id: 1, topic: "orders", queueId: 2, attempt: 3, record: Buffer.alloc(600, 1), classicGroup: "a" };
     for (const wrong of [{ id: -1 }, { id: 0.5 }, { queueId: 2 ** 32 }, { attempt: -1 }, { attempt: NaN }]) {
       expect(() => encode(TransactionCheck, { ...check, ...wrong })).to.throw();
       expect(decode(TransactionCheck, encode(TransactionCheck, check))).to.deep.equal(check);

@@ -46,6 +46,7 @@ import { checkFinished } from "./dispatch/generation-gate.js";
 import { LocalConsumerSession } from "./session/consumer-session.js";
 import type { ConsumerSpec } from "./session/consumer-spec.js";
 import type { ConsumerSession, ConsumerSessionListener } from "./session/session-api.js";
+import type { ConsumerRegistry } from "./membership/consumer-registry.js";
 import { FilterGuard } from "./membership/filter-guard.js";
 import { GroupCoordinator } from "./membership/group-coordinator.js";
 import { getGroup } from "./pop/group-config.js";
@@ -82,6 +83,10 @@ export class ConsumeService {
     this.clients = new ClientGroupsService(leader, this.#coordinator, logFormat);
     this.#filters = new FilterGuard(leadership, context.clock);
     this.#pop = new PopService(leader, this.#coordinator, this.#filters, logFormat);
+  }
+
+  get registry(): ConsumerRegistry {
+    return this.#coordinator.registry;
   }
 
   /** Returns at once. The listener later gets `onOpened`, or `onClosed` with the reason for a refusal. */
@@ -156,7 +161,7 @@ export class ConsumeService {
   /** The topic of each connected consumer of the consumer group. A consumer counts once for each of its topics. */
   topicsOfConsumers(group: string): string[] {
     const members = this.#leader.leadership.state.clientGroups.membersOf(group);
-    const specs = this.#coordinator.registry.of(group).map(({ spec }) => spec);
+    const specs = this.registry.of(group).map(({ spec }) => spec);
     return [...specs, ...members.flatMap(({ subscriptions }) => subscriptions)].map(({ topic }) => topic);
   }
 

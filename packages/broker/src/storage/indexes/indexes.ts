@@ -123,6 +123,9 @@ export class Indexes {
       case "archives":
       case "routes":
       case "inFlightChanged":
+      case "clientGroupChanged":
+      case "clientsReset":
+      case "retryScheduled":
         return;
     }
   }
